@@ -1,0 +1,69 @@
+"""Logistic regression that is right at its defaults, fast, and reports what R reports."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from logitkit.errors import (
+    ConvergenceError,
+    FileError,
+    FormulaError,
+    InferenceError,
+    InputError,
+    LogitkitError,
+    LogitkitWarning,
+    SeparationError,
+)
+
+if TYPE_CHECKING:
+    from logitkit.api import fit
+    from logitkit.likelihood import Objective, objective
+    from logitkit.model import Model, load
+    from logitkit.sklearn import LogisticRegression
+    from logitkit.solvers.gradient_descent import GradientDescent
+    from logitkit.solvers.loop import History
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceError",
+    "FileError",
+    "FormulaError",
+    "GradientDescent",
+    "History",
+    "InferenceError",
+    "InputError",
+    "LogisticRegression",
+    "LogitkitError",
+    "LogitkitWarning",
+    "Model",
+    "Objective",
+    "SeparationError",
+    "fit",
+    "load",
+    "objective",
+]
+
+# Imported on first use: scikit-learn alone takes most of a second.
+_HOMES = {
+    "fit": "api",
+    "objective": "likelihood",
+    "Objective": "likelihood",
+    "load": "model",
+    "Model": "model",
+    "LogisticRegression": "sklearn",
+    "GradientDescent": "solvers.gradient_descent",
+    "History": "solvers.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"logitkit.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

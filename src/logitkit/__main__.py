@@ -1,0 +1,3 @@
+from logitkit.cli.commands import main
+
+main()

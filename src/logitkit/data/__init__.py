@@ -1,0 +1,1 @@
+"""Runs a function over batches of rows and adds up the results."""

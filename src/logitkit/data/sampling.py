@@ -1,0 +1,65 @@
+"""Weighted samples of rows whose sums estimate those of all rows.
+
+A sample only ever speeds a fit up. The same data always gives the same sample.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.rows import Rows
+from logitkit.typedefs import Array
+
+_RARE_OUTCOME_SHARE = 0.05
+_THIN_COLUMN_ROWS = 12
+_SCAN_ROWS = 65_536
+
+
+def draw(rows: Rows, size: int, strata: list[Array], precision: Any) -> tuple[Rows, float]:
+    """About `size` evenly spread rows plus rows of each stratum, and the largest inflation."""
+    if size >= rows.n_rows:
+        return rows.take(np.arange(rows.n_rows), np.ones(rows.n_rows), precision), 1.0
+    # In a column-major matrix, eight neighbours cost as much to fetch as one row.
+    run = 8 if abs(rows.X.strides[0]) < abs(rows.X.strides[1]) else 1
+    picks = (_spread(rows.n_rows // run, size // run)[:, None] * run + np.arange(run)).ravel()
+    inflation = np.full(len(picks), rows.n_rows / len(picks))
+    for stratum in strata:
+        outside = ~np.isin(picks, stratum, kind="table")
+        chosen = stratum[_spread(len(stratum), min(len(stratum), size // 2))]
+        picks = np.concatenate([picks[outside], chosen])
+        inflation = np.append(inflation[outside], np.full(len(chosen), len(stratum) / len(chosen)))
+    return rows.take(picks, inflation, precision), float(inflation.max())
+
+
+def rare_strata(rows: Rows, pilot: Rows) -> list[Array]:
+    """The informative rows that an even sample, such as `pilot`, holds too few of.
+
+    They are those with a rare outcome, and those where a nearly constant column varies.
+    """
+    strata = []
+    share = pilot.y.mean()
+    if min(share, 1 - share) < _RARE_OUTCOME_SHARE:
+        strata.append(np.flatnonzero(rows.y != round(share)))
+    varying = pilot.reduce(lambda batch: (batch.X.values != 0).sum(axis=0, dtype=np.int32))
+    thin = np.flatnonzero(varying[int(rows.intercept) :] < _THIN_COLUMN_ROWS)
+    if len(thin):
+        strata.append(_rows_off_centre(rows, thin))
+    return [stratum for stratum in strata if len(stratum)]
+
+
+def _rows_off_centre(rows: Rows, columns: Array) -> Array:
+    found = np.zeros(rows.n_rows, bool)
+    for first in range(0, rows.n_rows, _SCAN_ROWS):
+        part = slice(first, first + _SCAN_ROWS)
+        for column in columns:
+            found[part] |= rows.X[part, column] != rows.centre[column]
+    return np.flatnonzero(found)
+
+
+def _spread(n: int, size: int) -> Array:
+    """One position in each of `size` equal stretches of range(n); at random, as rows may cycle."""
+    edges = np.arange(size + 1) * n // size
+    jitter = np.random.default_rng(0).random(size) * np.diff(edges)
+    return edges[:-1] + jitter.astype(np.intp)

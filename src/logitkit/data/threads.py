@@ -1,0 +1,99 @@
+"""One pool of threads for the process, with BLAS held to a single thread while it works."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """OMP_NUM_THREADS, which schedulers and joblib set, or else the cores we may use."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`map` on the pool. Few results wait at any time, since each may be a whole Hessian."""
+    threads = thread_count()
+    with single_threaded_blas():
+        if threads == 1 or len(items) == 1:
+            yield from map(function, items)
+            return
+        pool = _pool(threads)
+        waiting: deque[Future[Result]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    # Overflow at a trial point is expected; the caller sees it in the loss.
+    return ThreadPoolExecutor(threads, "logitkit", initializer=np.seterr, initargs=("ignore",))
+
+
+@cache
+def _blas_controller() -> Any:
+    import scipy.linalg  # noqa: F401 (loads SciPy's own BLAS, so that it is found too)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """Counts its users: the limit is process-wide, and overlapping ones never lift."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limiter: Any = None
+
+
+_limit = _BlasLimit()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    limit = _limit
+    with limit.lock:
+        if limit.users == 0:
+            limit.limiter = _blas_controller().limit(limits=1)
+        limit.users += 1
+    try:
+        yield
+    finally:
+        with limit.lock:
+            limit.users -= 1
+            if limit.users == 0:
+                limit.limiter.restore_original_limits()
+
+
+def _start_afresh() -> None:
+    """A forked child has none of its parent's threads."""
+    global _limit
+    if _limit.users:
+        _limit.limiter.restore_original_limits()
+    _limit = _BlasLimit()
+    _pool.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,123 @@
+"""Decides what a text file's cells are. Every cell of a column has a say."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitkit.design.arrow import to_levels
+from logitkit.design.columns import BOOLEAN_WORDS, Column, Levels, Numbers
+from logitkit.errors import InputError, quoted
+from logitkit.typedefs import Array
+
+# Missing among numbers. Among text these are levels: NA is also Namibia.
+_MISSING_WORDS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
+_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)?[%$€£¥)\-]?$"  # noqa: RUF001
+_EXACT_INTEGERS = 2.0**53
+
+# Numbers mixed with other cells are codes (1, 2, 3+) only if there are few distinct
+# ones and the other cells are no rarity.
+_MAX_CODES = 12
+_RARE_SHARE = 0.02
+
+
+def read_cells(cells: Any, name: str, as_levels: bool = False) -> Column:
+    """Numbers if all cells are, else booleans if all are true or false, else text.
+
+    With `as_levels`, the user has said that the column is categorical, so no mixture is refused.
+    """
+    values = _plain_numbers(cells)
+    if values is None:
+        words = text_levels(cells, name)
+        lowered = _lowered(words)
+        numbers, readable = _as_numbers(lowered)
+        if not readable.all():
+            if {str(label).lower() for label in words.labels} <= {*BOOLEAN_WORDS, *_MISSING_WORDS}:
+                return Numbers(spelled_numbers(words)[0], boolean=True)
+            if not as_levels:
+                _refuse_stray_cells(words, lowered, readable, name)
+            return words
+        values = words.per_row(numbers, np.nan)
+    if as_levels and (np.abs(values) >= _EXACT_INTEGERS).any():
+        return text_levels(cells, name)  # long identifiers would collide as floats
+    return Numbers(values)
+
+
+def read_numbers(cells: Any, name: str) -> Column:
+    """Numbers where that is quick; else the text, for `spelled_numbers` to go through."""
+    values = _plain_numbers(cells)
+    return text_levels(cells, name) if values is None else Numbers(values)
+
+
+def text_levels(cells: Any, name: str) -> Levels:
+    """The cells as spelled, without the spaces round them."""
+    raw = to_levels(cells, name)
+    trimmed = [str(label).strip() for label in raw.labels]
+    labels = tuple(sorted(set(trimmed) - {""}))
+    if labels == raw.labels:
+        return raw
+    index = {label: position for position, label in enumerate(labels)}
+    return Levels(raw.per_row([index.get(label, -1) for label in trimmed], -1), labels)
+
+
+def spelled_numbers(words: Levels) -> tuple[Array, Array]:
+    """The number that each row spells or NaN, and which rows spell something else."""
+    lowered = _lowered(words)
+    for word, value in BOOLEAN_WORDS.items():
+        lowered = pc.if_else(pc.equal(lowered, word), str(int(value)), lowered)
+    numbers, readable = _as_numbers(lowered)
+    return words.per_row(numbers, np.nan), words.per_row(~readable, False)
+
+
+def _plain_numbers(cells: Any) -> Array | None:
+    try:
+        pc.cast(cells[:100], pa.float64())  # failing is slow, so fail early
+        values: Array = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return values
+
+
+def _lowered(words: Levels) -> Any:
+    return pc.utf8_lower(pa.array([str(label) for label in words.labels], pa.string()))
+
+
+def _as_numbers(lowered: Any) -> tuple[Array, Array]:
+    """Each word's value or NaN, and whether it is a number or a mark for missing."""
+    is_number = pc.match_substring_regex(lowered, _NUMBER)
+    numbers = pc.cast(pc.if_else(is_number, lowered, "nan"), pa.float64())
+    readable = pc.or_(is_number, pc.is_in(lowered, pa.array(_MISSING_WORDS)))
+    return numbers.to_numpy(), readable.to_numpy(zero_copy_only=False)
+
+
+def _refuse_stray_cells(words: Levels, lowered: Any, readable: Array, name: str) -> None:
+    """A column of numbers with a few bad cells must not become a factor unnoticed."""
+
+    def matching(pattern: str) -> Array:
+        found: Array = pc.match_substring_regex(lowered, pattern).to_numpy(zero_copy_only=False)
+        return found
+
+    counts = np.bincount(words.codes[words.codes >= 0], minlength=len(words.labels))
+    plain = matching(_NUMBER)
+    formatted = matching(_FORMATTED_NUMBER) & ~plain
+    n_numeric, n_other = counts[plain | formatted].sum(), counts[~(readable | formatted)].sum()
+    rare = n_other <= max(1, _RARE_SHARE * n_numeric)
+    spreadsheet_error = matching(r"^#.*[!?]$").any()
+    if n_numeric > n_other and (
+        rare or spreadsheet_error or (plain | formatted).sum() > _MAX_CODES
+    ):
+        row = int(np.argmax(words.per_row(~readable, False)))
+        advice = (
+            "Write numbers with a decimal point and without separators or units"
+            if formatted[words.codes[row]]
+            else "Correct or empty the cell"
+        )
+        raise InputError(
+            f"Column {quoted(name)} looks numeric, but data row {row + 1:,} holds "
+            f"{quoted(words.labels[words.codes[row]])}. {advice}, or write C({name}) "
+            "if the column is categorical."
+        )

@@ -1,0 +1,104 @@
+"""The two kinds of column, whatever held the values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from logitkit.typedefs import Array, Label
+
+BOOLEAN_WORDS = {"false": False, "true": True}
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    values: Array  # NaN where missing
+    boolean: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def gaps(self) -> Array:
+        gaps: Array = np.isnan(self.values)
+        return gaps
+
+    def take(self, rows: Array | slice) -> Numbers:
+        return replace(self, values=self.values[rows])
+
+    def as_levels(self) -> Levels:
+        present = ~self.gaps()
+        distinct = np.unique(self.values[present])
+        codes = np.where(present, np.searchsorted(distinct, self.values), -1)
+        labels = distinct.tolist()
+        if self.boolean:
+            labels = [bool(label) for label in labels]
+        return Levels(codes, whole_as_int(labels))
+
+
+@dataclass(frozen=True, slots=True)
+class Levels:
+    codes: Array  # positions in `labels`; -1 where missing
+    labels: tuple[Label, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def gaps(self) -> Array:
+        return self.codes < 0
+
+    def take(self, rows: Array | slice) -> Levels:
+        return replace(self, codes=self.codes[rows])
+
+    def as_levels(self) -> Levels:
+        return self
+
+    def per_row(self, per_label: Sequence[object] | Array, missing: object) -> Array:
+        """Look each row's value up in a list that has one for each label."""
+        values: Array = np.array([*per_label, missing]).take(self.codes)
+        return values
+
+    def used_labels(self) -> tuple[Label, ...]:
+        used = np.zeros(len(self.labels) + 1, bool)
+        used[self.codes] = True
+        return tuple(label for label, seen in zip(self.labels, used, strict=False) if seen)
+
+    def coded_as(self, labels: Sequence[Label]) -> Levels:
+        """The same values under other labels. A value that is not among them becomes missing."""
+        if tuple(labels) == self.labels:
+            return self
+        return Levels(self.per_row(positions(self.labels, labels), -1), tuple(labels))
+
+
+Column: TypeAlias = Numbers | Levels
+
+
+def whole_as_int(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Levels 1.0 and 2.0 become 1 and 2, so that a column's storage type names no term."""
+    labels = tuple(labels)
+    if all(isinstance(label, float) and label.is_integer() for label in labels):
+        return tuple(int(label) for label in labels)
+    return labels
+
+
+def positions(values: Iterable[Label], labels: Sequence[Label]) -> list[int]:
+    """Where each value is among the labels, or -1.
+
+    A text cell also finds the number or boolean that it spells, and the other way round,
+    because files and command lines have only text.
+    """
+    index = {label: position for position, label in enumerate(labels)}
+    return [index[v] if v in index else index.get(_other_spelling(v), -1) for v in values]
+
+
+def _other_spelling(value: Label) -> Label:
+    if not isinstance(value, str):
+        return str(value)
+    for number in (int, float):
+        try:
+            return number(value)
+        except ValueError:
+            continue
+    return BOOLEAN_WORDS.get(value.lower(), value)

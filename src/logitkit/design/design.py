@@ -1,0 +1,52 @@
+"""A problem as numbers, ready to fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from logitkit.design.encoding import Encoding, Offset
+from logitkit.design.response import Outcome, Response, Weighting
+from logitkit.typedefs import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How to read the data, as checked at the door."""
+
+    positive: Any = None
+    weights: Any = None  # this and the next two: a column name, an array or None
+    trials: Any = None
+    offset: Any = None
+    weighting: Weighting = "none"
+    missing: Literal["error", "drop"] = "error"
+    intercept: bool = True
+    y_as_given: bool = False  # y is known to lie from 0 to 1, and need not have two classes
+
+    def per_row(self) -> dict[str, Any]:
+        """The per-row inputs that were given, by role."""
+        roles = {"weights": self.weights, "trials": self.trials, "offset": self.offset}
+        return {role: source for role, source in roles.items() if source is not None}
+
+    def predictors(self, columns: Sequence[str]) -> list[str]:
+        """The columns that do not already serve as weights, trials or offset."""
+        taken = [source for source in self.per_row().values() if isinstance(source, str)]
+        return [name for name in columns if name not in taken]
+
+    def stored_offset(self) -> Offset | None:
+        if self.offset is None:
+            return None
+        return Offset(self.offset if isinstance(self.offset, str) else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Design:
+    X: Array  # without a column for the intercept; may be the user's own array
+    response: Response
+    offset: Array | None
+    encoding: Encoding
+    outcome: Outcome
+    n_missing: int
+    # False where loading compiled kernels would take longer than they could save.
+    may_compile: bool = True

@@ -1,0 +1,158 @@
+"""From a formula's text to its terms, through formulaic's parser."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from formulaic import Formula as Parsed
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import ASTNode, Factor, Token
+
+from logitkit.design import limits
+from logitkit.design.expressions import column_source, parse_expression
+from logitkit.errors import FormulaError, first_line, quoted
+
+_PIECE = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|`([^`]*)`|\^|\*\*|_quoted_(\d+)_""")
+_MAX_EXPANSION = 20 * limits.MAX_TERMS
+
+
+class Source(NamedTuple):
+    """A factor of a term: its name in results, and the expression that computes it."""
+
+    name: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    outcome: Source
+    intercept: bool
+    terms: tuple[tuple[Source, ...], ...]
+
+
+@functools.lru_cache(maxsize=64)
+def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
+    """`columns` are those that `.` may stand for."""
+    if len(text) > limits.MAX_FORMULA_CHARACTERS:
+        raise FormulaError(
+            f"The formula is over {limits.MAX_FORMULA_CHARACTERS:,} characters long."
+        )
+    try:
+        spelling = _Spelling(text)
+        unused = [name for name in columns if name not in spelling.outcome_columns]
+        _check_expansion(DefaultFormulaParser().get_ast(spelling.plain), len(unused))
+        parsed: Any = Parsed(spelling.plain, _context={"__formulaic_variables_available__": unused})
+    except FormulaError:
+        raise
+    except (FormulaicError, SyntaxError, ValueError, TypeError, LookupError, AttributeError,
+            StopIteration, RecursionError) as error:  # fmt: skip
+        raise FormulaError(
+            f"Cannot read the formula {quoted(text)}: {first_line(error)}"
+        ) from error
+    outcomes = list(getattr(parsed, "lhs", ()))
+    if (
+        len(outcomes) != 1
+        or isinstance(parsed.rhs, tuple)
+        or len(getattr(outcomes[0], "factors", ())) != 1
+    ):
+        raise FormulaError(
+            f"A formula has one outcome, then ~, then its terms, as in 'y ~ a + b'; "
+            f"{quoted(text)} does not."
+        )
+    terms = [term.factors for term in parsed.rhs if str(term) != "1" or term.degree]
+    if any(len(factors) > limits.MAX_INTERACTION_ORDER for factors in terms):
+        raise FormulaError(
+            f"An interaction can join at most {limits.MAX_INTERACTION_ORDER} factors."
+        )
+    return Formula(
+        text,
+        spelling.source(outcomes[0].factors[0]),
+        len(terms) < len(parsed.rhs),
+        tuple(tuple(spelling.source(factor) for factor in factors) for factors in terms),
+    )
+
+
+class _Spelling:
+    """Respells the Python-like pieces before formulaic reformats them, and back afterwards.
+
+    Formulaic would give `^` the low precedence of XOR, and it garbles one back-quoted name
+    that is the start of another. Each piece is also checked against the allow-list first.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._names: list[str] = []
+        self._powers: set[str] = set()
+        self.outcome_columns: set[str] = set()
+        pieces, done, in_outcome = [], 0, True
+        for token in tokenize(text):
+            in_outcome = in_outcome and not (
+                token.kind is Token.Kind.OPERATOR and "~" in token.token
+            )
+            used: Sequence[str] = [token.token]
+            if token.kind is Token.Kind.PYTHON:
+                start = text.index(token.token, token.source_start)
+                plain = _PIECE.sub(self._hide, token.token)
+                used = parse_expression(self._restore(plain, column_source, "**")).variables
+                pieces += [text[done:start], plain]
+                done = start + len(token.token)
+            if in_outcome:
+                self.outcome_columns.update(used)
+        self.plain = "".join(pieces) + text[done:]
+
+    def source(self, factor: Any) -> Source:
+        if factor.eval_method is Factor.EvalMethod.LOOKUP:
+            return Source(factor.expr, column_source(factor.expr))
+        if factor.eval_method is Factor.EvalMethod.LITERAL:
+            raise FormulaError(
+                f"The number {factor.expr} is not a term. Write I({factor.expr} * x)."
+            )
+        power = "^" if self._powers == {"^"} else "**"
+        name = self._restore(factor.expr, "`{}`".format, power)
+        return Source(name, self._restore(factor.expr, column_source, "**"))
+
+    def _hide(self, match: re.Match[str]) -> str:
+        if match[2] is not None:
+            if match[2] not in self._names:
+                self._names.append(match[2])
+            return f" _quoted_{self._names.index(match[2])}_ "
+        if match[0] in ("^", "**"):
+            self._powers.add(match[0])
+            return "**"
+        return match[0]
+
+    def _restore(self, plain: str, quote: Any, power: str) -> str:
+        def reveal(match: re.Match[str]) -> str:
+            if match[3] is not None:
+                return str(quote(self._names[int(match[3])]))
+            return power if match[0] == "**" else match[0]
+
+        return _PIECE.sub(reveal, plain)
+
+
+def _check_expansion(tree: Any, n_columns: int) -> None:
+    """Refuse a formula such as (a + ... + z)**20 before it is multiplied out."""
+    nodes = [tree]
+    for node in nodes:  # parents come before their children
+        nodes.extend(node.args if isinstance(node, ASTNode) else ())
+    sizes: dict[int, int] = {}
+    for node in reversed(nodes):
+        size = 1
+        if isinstance(node, ASTNode):
+            symbol, parts = node.operator.symbol, [sizes[id(part)] for part in node.args]
+            size = n_columns if symbol == "." else sum(parts)
+            if symbol in ("*", ":"):
+                size = size * (symbol == "*") + parts[0] * parts[1]
+            elif symbol in ("**", "^") and str(node.args[1]).isdecimal():
+                size = max(parts[0], 2) ** min(int(str(node.args[1])), 64)
+        if size > _MAX_EXPANSION:
+            raise FormulaError(
+                f"The formula expands to too many terms; the limit is {limits.MAX_TERMS:,}."
+            )
+        sizes[id(node)] = size

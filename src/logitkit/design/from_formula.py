@@ -1,0 +1,171 @@
+"""Learns an encoding from a table and builds the design of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from logitkit import progress
+from logitkit.design.assembly import assemble
+from logitkit.design.columns import Column, Levels, Numbers, positions
+from logitkit.design.contrasts import Coding, learn_contrast
+from logitkit.design.design import Design, Reading
+from logitkit.design.encoding import Factor, FormulaEncoding
+from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
+from logitkit.design.expressions import Variable, column_source, parse_expression
+from logitkit.design.formula import Formula, Source, parse_formula
+from logitkit.design.limits import check_size
+from logitkit.design.row_inputs import RowInputs
+from logitkit.design.structure import full_rank_blocks
+from logitkit.design.tables import Table, open_table
+from logitkit.errors import FormulaError, InputError, listed, quoted
+from logitkit.typedefs import Array
+
+# Reading and encoding a smaller table takes about as long as loading Numba does.
+_COMPILE_CELLS = 30_000_000
+_IDENTIFIER_LEVELS = 50
+
+
+def design_from_formula(text: str, data: Any, reading: Reading) -> Design:
+    table = open_table(data)
+    progress.report("Preparing the columns")
+    formula = parse_formula(text, tuple(reading.predictors(table.names)))
+    sources = [formula.outcome, *(source for term in formula.terms for source in term)]
+    if formula.outcome in sources[1:]:
+        raise FormulaError(f"The outcome {quoted(formula.outcome.name)} is also among the terms.")
+    if any(not source.name for source in sources):
+        raise FormulaError(
+            "`.` takes in a column that has no name. Name or remove it, or list the terms."
+        )
+    return _design(formula, _read_columns(table, sources), table, reading)
+
+
+def design_from_frame(
+    columns: dict[str, Column], y: Column, name: str, table: Table, reading: Reading
+) -> Design:
+    """For an X with categorical columns: the formula that has each column as a term."""
+    key = max(columns, key=len) + "_"  # a name that no column has
+    terms = tuple((Source(column, column_source(column)),) for column in columns)
+    formula = Formula("", Source(name, column_source(key)), reading.intercept, terms)
+    return _design(formula, {**columns, key: y}, table, reading, shown={key: name})
+
+
+def _read_columns(table: Table, sources: Sequence[Source]) -> dict[str, Column]:
+    only_in_c: dict[str, bool] = {}
+    for source in sources:
+        expression = parse_expression(source.expression)
+        bare = expression.coding is not None and isinstance(expression.root, Variable)
+        for name in expression.variables:
+            only_in_c[name] = bare and only_in_c.get(name, True)
+    table.require(list(only_in_c))
+    return {name: table.column(name, as_levels) for name, as_levels in only_in_c.items()}
+
+
+def _design(
+    formula: Formula,
+    columns: dict[str, Column],
+    table: Table,
+    reading: Reading,
+    shown: Mapping[str, str] | None = None,
+) -> Design:
+    inputs = RowInputs.read(reading, table, table.n_rows)
+    named = [((shown or {}).get(name, name), column) for name, column in columns.items()]
+    inputs, keep = inputs.without_gaps(named, drop_weightless=True)
+    if keep is not None:
+        columns = {name: column.take(keep) for name, column in columns.items()}
+
+    y = _learn_values(formula.outcome, columns, np.ones(inputs.n_rows))[0]
+    if isinstance(y, dict):
+        raise FormulaError(f"The outcome {quoted(formula.outcome.name)} must be one column.")
+    response, outcome = inputs.response(y, formula.outcome.name)
+    weights = np.ones(inputs.n_rows) if response.weights is None else response.weights
+
+    sources = list(dict.fromkeys(source for term in formula.terms for source in term))
+    learned = [_learn_factor(source, columns, weights) for source in sources]
+    factors = tuple(factor for factor, _ in learned)
+    number = {source: i for i, source in enumerate(sources)}
+    blocks = full_rank_blocks(
+        [[number[source] for source in term] for term in formula.terms],
+        [factor.levels is not None for factor in factors],
+        formula.intercept,
+    )
+    variables: dict[str, Literal["number", "level"]] = {
+        name: "number" if isinstance(columns[name], Numbers) else "level"
+        for source in sources
+        for name in parse_expression(source.expression).variables
+    }
+    encoding = FormulaEncoding(
+        formula.intercept,
+        formula.text or None,
+        variables,
+        factors,
+        tuple(blocks),
+        reading.stored_offset(),
+    )
+    _check_size(encoding, inputs.n_rows, response.total)
+    with np.errstate(over="ignore"):
+        X = assemble(encoding, [values for _, values in learned], slice(0, inputs.n_rows))
+    return Design(
+        X, response, inputs.offset, encoding, outcome, inputs.n_missing, X.size > _COMPILE_CELLS
+    )
+
+
+def _learn_values(
+    source: Source, columns: Mapping[str, Column], weights: Array
+) -> tuple[Values, Factor]:
+    expression = parse_expression(source.expression)
+    factor = Factor(source.name, source.expression)
+    values = Evaluator(source.name, columns, factor.states, weights).values(expression.root)
+    if isinstance(values, dict) and (expression.coding or not values):
+        raise FormulaError(f"{quoted(source.name)} does not give a column that can be used.")
+    if not isinstance(expression.root, Variable):
+        refuse_undefined(source.name, undefined_rows(values))
+    if isinstance(values, dict):
+        return values, replace(factor, fields=tuple(values))
+    if expression.coding is None:
+        return values, factor
+    values = values.as_levels()
+    if expression.coding.levels is not None:
+        declared = values.coded_as(tuple(dict.fromkeys(expression.coding.levels)))
+        if (unlisted := declared.gaps()).any():
+            others = values.take(unlisted).used_labels()
+            raise FormulaError(f"The levels of {quoted(source.name)} leave out {listed(others)}.")
+        values = declared
+    return values, factor
+
+
+def _learn_factor(
+    source: Source, columns: Mapping[str, Column], weights: Array
+) -> tuple[Factor, Values]:
+    values, factor = _learn_values(source, columns, weights)
+    if not isinstance(values, Levels):
+        return factor, values
+    coding = parse_expression(source.expression).coding or Coding()
+    levels = values.used_labels()
+    check_size(0, len(levels) - 1, f"{quoted(source.name)} has {len(levels):,} levels.")
+    reference = 0 if coding.reference is None else positions([str(coding.reference)], levels)[0]
+    if reference < 0:
+        raise FormulaError(
+            f"The reference of {quoted(source.name)} is not among its levels, {listed(levels)}."
+        )
+    contrast = learn_contrast(coding.kind, levels)
+    factor = replace(factor, levels=levels, reference=reference, contrast=contrast)
+    return factor, values.coded_as(levels)
+
+
+def _check_size(encoding: FormulaEncoding, n_rows: int, total_weight: float) -> None:
+    if not (encoding.intercept or encoding.n_columns):
+        raise FormulaError("The formula has no terms and no intercept.")
+    widest = max(encoding.factors, key=lambda factor: len(factor.levels or ()), default=None)
+    cause = ""
+    if widest is not None and widest.levels is not None:
+        if len(widest.levels) >= max(total_weight, _IDENTIFIER_LEVELS):
+            raise InputError(
+                f"{quoted(widest.name)} has a different value in every row, like an identifier, "
+                "so it can explain nothing. Leave it out."
+            )
+        cause = f"{quoted(widest.name)} has {len(widest.levels):,} levels."
+    check_size(n_rows, encoding.n_columns + encoding.intercept, cause)

@@ -1,0 +1,167 @@
+"""The outcome as 0 and 1, or as a share of trials, and the weight of each row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from logitkit.design.columns import Column, Numbers, positions
+from logitkit.errors import InputError, listed, quoted
+from logitkit.typedefs import Array, Label
+
+# "relative" weights are scikit-learn's, which do not say what they stand for.
+Weighting: TypeAlias = Literal["none", "frequency", "sampling", "relative"]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    name: str
+    classes: tuple[Label, Label]  # in the order of their levels
+    event: Literal[0, 1]  # which of them is modelled
+    counts: bool = False  # successes out of trials
+
+
+class Response(NamedTuple):
+    y: Array
+    weights: Array | None  # of each row in the loss: its weight times its trials
+    trials: Array | None
+    total: float  # the sum of those weights
+    event_rate: float
+    n_used: int
+    weighting: Weighting
+
+
+def check_weights(weights: Array | None, trials: Array | None, weighting: Weighting) -> None:
+    for role, values in (("weights", weights), ("trials", trials)):
+        if values is None:
+            continue
+        _refuse_rows(values < 0, values, f"{role} cannot be negative")
+        if role == "trials" or weighting == "frequency":
+            advice = " For survey or inverse-probability weights, use sampling_weights."
+            rule = f"{role} are counts and must be whole numbers"
+            _refuse_rows(values != np.rint(values), values, rule, advice * (role == "weights"))
+        if not values.any():
+            raise InputError(f"There are no rows to fit: all {role} are zero.")
+
+
+def encode_response(
+    column: Column,
+    name: str,
+    positive: Any,
+    weights: Array | None,
+    trials: Array | None,
+    weighting: Weighting,
+) -> tuple[Response, Outcome]:
+    """Rows of weight zero stay in place, but have no say in the classes."""
+    if trials is not None:
+        y, outcome = _shares(column, name, positive, trials), Outcome(name, (0, 1), 1, counts=True)
+    elif weights is None or weights.all():
+        y, outcome = _events(column, name, positive)
+    else:
+        y = np.zeros(len(column))
+        y[weights > 0], outcome = _events(column.take(weights > 0), name, positive)
+
+    n_used = len(y)
+    if weights is not None or trials is not None:
+        weights = np.ones(len(y)) if weights is None else weights.copy()
+        if trials is not None:
+            weights *= trials > 0
+        if weighting in ("sampling", "relative") and weights.any():
+            weights /= weights.max()
+            weights *= np.count_nonzero(weights) / weights.sum()
+        n_used = round(float(weights.sum()))
+        if trials is not None:
+            weights *= trials
+    total = float(len(y) if weights is None else weights.sum())
+    events = float(np.add.reduce(y if weights is None else weights * y))
+    if not 0 < events < total:
+        every = "success" if events else "failure"
+        raise InputError(f"The outcome {quoted(name)} has one class: every trial is a {every}.")
+    return Response(y, weights, trials, total, events / total, n_used, weighting), outcome
+
+
+def response_as_given(
+    column: Numbers, name: str, weights: Array | None, weighting: Weighting
+) -> tuple[Response, Outcome]:
+    """For an outcome that already lies from 0 to 1, whatever classes it has."""
+    y = column.values.astype(np.float64)
+    rate, total = np.average(y, weights=weights, returned=True)
+    response = Response(y, weights, None, float(total), float(rate), round(total), weighting)
+    return response, Outcome(name, (0, 1), 1)
+
+
+def predicted_classes(
+    probability: Array, threshold: float, classes: Sequence[Label], positive: Label
+) -> Array:
+    """`positive` where the probability reaches the threshold, else the other class."""
+    if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+        raise InputError(f"threshold must lie between 0 and 1, not {quoted(threshold)}.")
+    other = classes[1 - classes.index(positive)]
+    return np.where(probability >= threshold, positive, other)
+
+
+def _events(column: Column, name: str, positive: Any) -> tuple[Array, Outcome]:
+    if isinstance(column, Numbers):
+        classes, is_later = _numeric_classes(column, name)
+    else:
+        classes = _exactly_two(column.used_labels(), name)
+        is_later = column.codes == column.labels.index(classes[1])
+    if positive is not None:
+        positive = positive.item() if isinstance(positive, np.generic) else positive
+        found = positions([positive], classes)[0] if isinstance(positive, Label) else -1
+        if found < 0:
+            raise InputError(
+                f"positive is {quoted(positive)}, but the outcome {quoted(name)} holds "
+                f"{quoted(classes[0])} and {quoted(classes[1])}."
+            )
+        if found == 0:
+            return (~is_later).astype(np.float64), Outcome(name, classes, 0)
+    return is_later.astype(np.float64), Outcome(name, classes, 1)
+
+
+def _numeric_classes(column: Numbers, name: str) -> tuple[tuple[Label, Label], Array]:
+    values = column.values
+    low, high = values[values.argmin()].item(), values[values.argmax()].item()
+    is_high = values == high
+    two = np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values)
+    if not (two and low % 1 == 0 and high % 1 == 0):
+        advice = " If it counts successes, give trials too; a condition is written I(y > 0.5)."
+        rule = f"The outcome {quoted(name)} looks continuous"
+        _refuse_rows(values % 1 != 0, values, rule, advice)
+        _exactly_two(column.as_levels().labels, name)
+    label = bool if column.boolean else int
+    return (label(low), label(high)), is_high
+
+
+def _exactly_two(classes: tuple[Label, ...], name: str) -> tuple[Label, Label]:
+    if len(classes) == 1:
+        raise InputError(
+            f"The outcome {quoted(name)} has only one class, {quoted(classes[0])}; two are needed."
+        )
+    if len(classes) > 2:
+        raise InputError(
+            f"The outcome {quoted(name)} has {len(classes):,} classes: {listed(classes)}. Only "
+            "binary classification is supported so far. If it counts successes, give trials too."
+        )
+    return classes[0], classes[1]
+
+
+def _shares(column: Column, name: str, positive: Any, trials: Array) -> Array:
+    if positive is not None:
+        raise InputError("positive does not apply with trials: the outcome counts the events.")
+    rule = f"With trials, the outcome {quoted(name)} must be a whole count from 0 to the trials"
+    if not isinstance(column, Numbers):
+        raise InputError(f"{rule}, but it is categorical.")
+    counts = column.values
+    _refuse_rows((counts < 0) | (counts > trials) | (counts % 1 != 0), counts, rule)
+    shares: Array = counts / np.maximum(trials, 1.0)
+    return shares
+
+
+def _refuse_rows(bad: Array, values: Array, rule: str, advice: str = "") -> None:
+    if bad.any():
+        raise InputError(f"{rule}: found {values[np.argmax(bad)]:.10g}.{advice}")

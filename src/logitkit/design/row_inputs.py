@@ -1,0 +1,74 @@
+"""Weights, trials and offsets, and the choice of rows that depends on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.design.columns import Column, Numbers
+from logitkit.design.design import Reading
+from logitkit.design.gaps import complete_rows
+from logitkit.design.response import (
+    Outcome,
+    Response,
+    check_weights,
+    encode_response,
+    response_as_given,
+)
+from logitkit.design.tables import Table, per_row_numbers
+from logitkit.errors import InputError
+from logitkit.typedefs import Array
+
+
+class RowInputs(NamedTuple):
+    reading: Reading
+    by_role: dict[str, Array]
+    n_rows: int
+    n_missing: int = 0
+
+    @classmethod
+    def read(cls, reading: Reading, table: Table | None, n_rows: int) -> RowInputs:
+        if not n_rows:
+            raise InputError("The data has no rows.")
+        by_role = {
+            role: per_row_numbers(source, role, table, n_rows).values.copy()
+            for role, source in reading.per_row().items()
+        }
+        return cls(reading, by_role, n_rows)
+
+    @property
+    def offset(self) -> Array | None:
+        return self.by_role.get("offset")
+
+    def without_gaps(
+        self, columns: Sequence[tuple[str, Column]], drop_weightless: bool = False
+    ) -> tuple[RowInputs, Array | None]:
+        """These inputs on the rows to be fitted, and which rows those are (None if all)."""
+        named = list(columns)
+        for role, values in self.by_role.items():
+            source = getattr(self.reading, role)
+            named.append((source if isinstance(source, str) else role, Numbers(values)))
+        # A row that occurs zero times is not part of the data, so its gaps are not either.
+        counted = None
+        if drop_weightless and "weights" in self.by_role and (self.by_role["weights"] == 0).any():
+            counted = self.by_role["weights"] != 0
+        keep = complete_rows(named, self.reading.missing == "drop", among=counted)
+        n_missing = 0 if keep is None else int(np.count_nonzero(~keep))
+        if counted is not None:
+            keep = counted if keep is None else keep & counted
+        if not self.by_role and keep is None:
+            return self, None
+        by_role = {role: v if keep is None else v[keep] for role, v in self.by_role.items()}
+        check_weights(by_role.get("weights"), by_role.get("trials"), self.reading.weighting)
+        n_rows = self.n_rows if keep is None else int(np.count_nonzero(keep))
+        return RowInputs(self.reading, by_role, n_rows, n_missing), keep
+
+    def response(self, y: Column, name: str) -> tuple[Response, Outcome]:
+        weights, trials = self.by_role.get("weights"), self.by_role.get("trials")
+        if self.reading.y_as_given and isinstance(y, Numbers):
+            return response_as_given(y, name, weights, self.reading.weighting)
+        return encode_response(
+            y, name, self.reading.positive, weights, trials, self.reading.weighting
+        )

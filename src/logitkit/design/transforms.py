@@ -1,0 +1,208 @@
+"""The formula functions that learn from the training rows, with those rows' weights.
+
+A transform's options come from the formula. `learn` gives its state, which is plain
+numbers, and `apply` gives named columns from a column and that state.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+import numpy as np
+
+from logitkit.design.limits import MAX_BASIS_COLUMNS
+from logitkit.typedefs import Array
+
+State: TypeAlias = dict[str, list[float]]
+
+
+class Transform(Protocol):
+    def learn(self, x: Array, weights: Array) -> State: ...
+
+    def apply(self, x: Array, state: State) -> Array | dict[str, Array]: ...
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`center` and `scale` are True (learn it), False (skip it) or the number to use."""
+
+    center: bool | float = True
+    scale: bool | float = True
+    ddof: float = 1
+
+    def learn(self, x: Array, weights: Array) -> State:
+        center = np.average(x, weights=weights) if self.center is True else float(self.center)
+        scale = 1.0 if self.scale is False else float(self.scale)
+        if self.scale is True and np.ptp(x) > 0:
+            scale = math.sqrt(weights @ (x - center) ** 2 / (weights.sum() - self.ddof))
+        return {"center": [float(center)], "scale": [scale]}
+
+    def apply(self, x: Array, state: State) -> Array:
+        return (x - state["center"][0]) / state["scale"][0]
+
+
+def _center() -> Scale:
+    return Scale(scale=False)
+
+
+def _standardize(center: bool = True, rescale: bool = True, ddof: float = 0) -> Scale:
+    return Scale(center, rescale, ddof)
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """Orthonormal polynomials, as in R, by their three-term recurrence."""
+
+    degree: int = 1
+    raw: bool = False
+
+    def __post_init__(self) -> None:
+        _check_count("degree", self.degree, 1)
+
+    def learn(self, x: Array, weights: Array) -> State:
+        if self.raw:
+            return {}
+        if len(np.unique(x)) <= self.degree:
+            raise ValueError("the degree must be less than the number of distinct values")
+        state: State = {"alpha": [], "norms": [float(weights.sum())]}
+        older, old = np.zeros_like(x), np.ones_like(x)
+        for k in range(self.degree):
+            state["alpha"].append(float(weights @ (x * old**2)) / state["norms"][k])
+            older, old = old, _next_polynomial(x, older, old, k, state)
+            state["norms"].append(float(weights @ old**2))
+        return state
+
+    def apply(self, x: Array, state: State) -> dict[str, Array]:
+        if self.raw:
+            return {str(k): x ** (k + 1) for k in range(self.degree)}
+        columns = {}
+        older, old = np.zeros_like(x), np.ones_like(x)
+        for k in range(self.degree):
+            older, old = old, _next_polynomial(x, older, old, k, state)
+            columns[str(k + 1)] = old / math.sqrt(state["norms"][k + 1])
+        return columns
+
+
+def _next_polynomial(x: Array, older: Array, old: Array, k: int, state: State) -> Array:
+    beta = state["norms"][k] / state["norms"][k - 1] if k else 0.0
+    return (x - state["alpha"][k]) * old - beta * older
+
+
+@dataclass(frozen=True)
+class _Spline:
+    df: int | None = None
+    knots: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.df is not None and self.knots is not None:
+            raise ValueError("give df or knots, not both")
+        _check_count("df", 1 if self.df is None else self.df, 1)
+        _check_count("the number of knots", len(self.knots or ()), 0)
+
+
+@dataclass(frozen=True)
+class BSpline(_Spline):
+    """B-splines, whose end pieces continue past the training range."""
+
+    degree: int = 3
+    lower_bound: float | None = None
+    upper_bound: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_count("degree", self.degree, 0)
+        _check_count("df", self.degree if self.df is None else self.df, self.degree)
+
+    def learn(self, x: Array, weights: Array) -> State:
+        low = float(x.min() if self.lower_bound is None else self.lower_bound)
+        high = float(x.max() if self.upper_bound is None else self.upper_bound)
+        inner = sorted(float(knot) for knot in self.knots or ())
+        if self.df is not None:
+            shares = np.linspace(0, 1, self.df - self.degree + 2)[1:-1]
+            inside = (x >= low) & (x <= high)
+            inner = _quantiles(x[inside], weights[inside], shares).tolist()
+        if not (low < high and all(low <= knot <= high for knot in inner)):
+            raise ValueError(f"the column must vary, and knots must lie from {low:g} to {high:g}")
+        return {"knots": [low] * (self.degree + 1) + inner + [high] * (self.degree + 1)}
+
+    def apply(self, x: Array, state: State) -> dict[str, Array]:
+        from formulaic.transforms import basis_spline
+
+        knots = state["knots"]
+        known = {"knots": knots, "lower_bound": knots[0], "upper_bound": knots[-1]}
+        return _named(basis_spline(x, degree=self.degree, extrapolation="extend", _state=known))
+
+
+@dataclass(frozen=True)
+class NaturalSpline(_Spline):
+    """Cubic regression splines, which are straight lines past the training range."""
+
+    lower_bound: float | None = None
+    upper_bound: float | None = None
+    constraints: str | None = None
+    cyclic: ClassVar[bool] = False
+
+    def learn(self, x: Array, weights: Array) -> State:
+        from formulaic.transforms.cubic_spline import cubic_spline
+
+        if self.constraints not in (None, "center"):
+            raise ValueError("constraints can only be 'center'")
+        centred = self.constraints == "center"
+        # Knots go by the distinct values, so only the centring depends on the weights.
+        found: dict[str, Any] = {}
+        df = None if self.df is None else self.df + centred
+        free = cubic_spline(
+            x, df, self.knots, self.lower_bound, self.upper_bound, cyclic=self.cyclic, _state=found
+        )
+        means = [float(np.average(column, weights=weights)) for column in _named(free).values()]
+        return {"knots": found["knots"], "means": means if centred else []}
+
+    def apply(self, x: Array, state: State) -> dict[str, Array]:
+        from formulaic.transforms.cubic_spline import cubic_spline
+
+        knots, means = state["knots"], state["means"]
+        known = {"knots": knots, "lower_bound": knots[0], "upper_bound": knots[-1]}
+        constraints = np.array([means]) if means else None
+        return _named(
+            cubic_spline(x, cyclic=self.cyclic, _state={**known, "constraints": constraints})
+        )
+
+
+class CyclicSpline(NaturalSpline):
+    cyclic = True
+
+
+TRANSFORMS: dict[str, Any] = {
+    "scale": Scale,
+    "center": _center,
+    "standardize": _standardize,
+    "poly": Polynomial,
+    "bs": BSpline,
+    "cr": NaturalSpline,
+    "cs": NaturalSpline,
+    "cc": CyclicSpline,
+}
+
+
+def _quantiles(x: Array, weights: Array, shares: Array) -> Array:
+    """NumPy's default quantiles, of the rows repeated by their weights."""
+    order = np.argsort(x)
+    ends = np.cumsum(weights[order])
+    position = shares * (ends[-1] - 1)
+    below, above = (
+        x[order[np.minimum(np.searchsorted(ends, rank, side="right"), len(x) - 1)]]
+        for rank in (np.floor(position), np.floor(position) + 1)
+    )
+    quantiles: Array = below + (position % 1) * (above - below)
+    return quantiles
+
+
+def _named(basis: Any) -> dict[str, Array]:
+    return {str(field): np.asarray(column, np.float64) for field, column in basis.items()}
+
+
+def _check_count(what: str, value: object, least: int) -> None:
+    if not (isinstance(value, int) and least <= value <= MAX_BASIS_COLUMNS):
+        raise ValueError(f"{what} must be a whole number from {least} to {MAX_BASIS_COLUMNS}")

@@ -1,0 +1,102 @@
+"""The exceptions that users can meet, and the wording they share."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class LogitkitError(Exception):
+    """Base of every error that logitkit raises on purpose."""
+
+
+class InputError(LogitkitError, ValueError):
+    """The data or an option cannot be used as given."""
+
+
+class FormulaError(InputError):
+    """The formula cannot be read, or uses something that is not allowed."""
+
+
+class KeywordError(InputError, TypeError):
+    """A keyword is unknown. Also a TypeError, which is what Python raises for that."""
+
+
+class FileError(InputError):
+    """A file cannot be read or written."""
+
+
+class NonFiniteError(InputError):
+    """The loss is not finite at the start of a fit."""
+
+
+class InferenceError(LogitkitError):
+    """The statistic asked for would not be valid for this model."""
+
+
+class SeparationError(InputError):
+    """Some rows are predicted perfectly, so no finite estimate exists.
+
+    Attributes
+    ----------
+    terms : list of str
+        The terms that separate the outcomes.
+    """
+
+    def __init__(self, message: str, terms: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.terms = list(terms)
+
+
+class ConvergenceError(LogitkitError):
+    """The solver did not reach the optimum.
+
+    Attributes
+    ----------
+    history : History or None
+        After gradient descent, the loss and the coefficients at each step.
+    safe_rate : float or None
+        After gradient descent, a learning rate at which every step lowers the loss.
+    """
+
+    def __init__(self, message: str, history: Any = None, safe_rate: float | None = None) -> None:
+        super().__init__(message)
+        self.history = history
+        self.safe_rate = safe_rate
+
+
+class LogitkitWarning(UserWarning):
+    """Something was done that the user should know about."""
+
+
+def quoted(value: object, width: int = 60) -> str:
+    """A user's name or value for a message: short, and with control characters escaped."""
+    if isinstance(value, str):
+        return repr(str(value if len(value) <= width else value[:width] + "..."))
+    return str(value)[:width]
+
+
+def listed(values: Iterable[object], most: int = 6) -> str:
+    """The first few values, quoted, and how many more there are."""
+    values = list(values)
+    shown = ", ".join(quoted(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or nothing if none is close."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
+    return f" Did you mean {quoted(by_folded[close[0]])}?" if close else ""
+
+
+def first_line(error: BaseException) -> str:
+    """What a library's exception says, without the pages that may follow."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0][:200]

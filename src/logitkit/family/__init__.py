@@ -1,0 +1,1 @@
+"""From scores and outcomes to loss, residual and curvature. Never sees X."""

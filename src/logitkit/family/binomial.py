@@ -1,0 +1,66 @@
+"""The Bernoulli likelihood, as functions of the score z = θᵀx and the outcome y.
+
+Each is written in e^-|z|, which cannot overflow, and so that nothing cancels: a
+probability of 1 - 1e-30 still has a loss of 1e-30. `y` may be a share of successes.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.typedefs import Array
+
+# g' = g(1 - g) is largest at z = 0.
+MAX_CURVATURE = 0.25
+
+
+def decay(z: Any) -> Any:
+    """e^-|z|."""
+    return np.exp(-np.abs(z))
+
+
+def log1p(small: Any) -> Any:
+    """ln(1 + small), for values from 0 to 1."""
+    return np.log1p(small)
+
+
+def sigmoid(z: Array) -> Array:
+    """h = g(z) = 1 / (1 + e^-z)."""
+    h: Array = np.exp(np.minimum(z, 0.0)) / (1.0 + decay(z))
+    return h
+
+
+def log_sigmoid(z: Array) -> Array:
+    """ln h, accurate where h itself rounds to 0 or 1."""
+    log_h: Array = np.minimum(z, 0.0) - log1p(decay(z))
+    return log_h
+
+
+def row_terms(z: Any, y: Any) -> tuple[Any, Any, Any]:
+    """Per row: the loss -[y ln h + (1 - y) ln(1 - h)], the residual h - y, and h(1 - h).
+
+    Runs on arrays under NumPy, and on single numbers inside the compiled kernel.
+    """
+    small = decay(z)
+    tail = small / (1.0 + small)  # min(h, 1 - h)
+    miss = np.copysign(0.5, z) + 0.5 - y  # h rounded to 0 or 1, minus y
+    return log1p(small) + miss * z, miss - np.copysign(tail, z), tail * (1.0 - tail)
+
+
+def saturated_loss(share: Array) -> Array:
+    """The loss per trial where h equals the row's own share of successes."""
+    from scipy.special import entr
+
+    loss: Array = entr(share) + entr(1.0 - share)
+    return loss
+
+
+def log_binomial_coefficient(trials: Array, share: Array) -> Array:
+    """ln C(trials, successes): the part of the likelihood that θ does not touch."""
+    from scipy.special import gammaln
+
+    successes = np.rint(share * trials)
+    value: Array = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(trials - successes + 1)
+    return value

@@ -1,0 +1,68 @@
+"""`binomial.row_terms`, compiled.
+
+Numba's own exp and log1p handle one number at a time. The series here vectorise, and
+are as accurate on the ranges that `row_terms` needs.
+
+Numba's cache does not notice edits to binomial.py: touch this file after one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from logitkit.compiler import OPTIONS, row_function
+from logitkit.family import binomial
+
+_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
+_ATANH_SERIES = np.array([1 / (2 * k + 1) for k in range(15, -1, -1)])
+_LN2 = math.log(2)
+
+# Reordering would let the compiler cancel the steps that keep tiny values exact.
+_IN_ORDER = {**OPTIONS, "fastmath": {"contract"}, "forceinline": True}
+
+
+@overload(binomial.decay, jit_options=_IN_ORDER, strict=False)
+def _decay(z: Any) -> Callable[[float], float]:
+    def series(z: float) -> float:
+        # e^x = 2^k e^r with |r| <= ln(2)/2; 2^k is built from its exponent bits.
+        x = max(-abs(z), -708.0)
+        k = np.floor(x * (1 / _LN2) + 0.5)
+        r = x - k * _LN2
+        total = 0.0
+        for term in range(13):
+            total = total * r + _EXP_SERIES[term]
+        power: Any = np.int64((np.int64(k) + 1023) << 52).view(np.float64)
+        return total * power if x > -708.0 else 0.0
+
+    return series
+
+
+@overload(binomial.log1p, jit_options=_IN_ORDER, strict=False)
+def _log1p(small: Any) -> Callable[[float], float]:
+    def series(small: float) -> float:
+        # ln(1 + s) = 2 atanh(t), where t = s / (2 + s) is at most 1/3.
+        t = small / (2.0 + small)
+        total = 0.0
+        for term in range(16):
+            total = total * (t * t) + _ATANH_SERIES[term]
+        return 2.0 * t * total
+
+    return series
+
+
+register_jitable(**_IN_ORDER)(binomial.row_terms)
+
+
+@row_function
+def loss_and_residuals(scores: Any, y: Any, weights: Any, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        loss, residual, _ = binomial.row_terms(scores[i], y[i])
+        total += weights[i] * loss
+        scores[i] = weights[i] * residual
+    return total

@@ -1,0 +1,1 @@
+"""Picks the solver, settles aliasing and separation, and returns a plain record."""

@@ -1,0 +1,102 @@
+"""`objective`: the loss J of a data set, for users' own optimisers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.rows import Rows
+from logitkit.design.columns import Numbers
+from logitkit.design.design import Reading
+from logitkit.design.from_arrays import design_from_arrays
+from logitkit.design.gaps import complete_rows, faulty_columns
+from logitkit.design.tables import as_column
+from logitkit.errors import InputError
+from logitkit.loss import Loss, Point
+from logitkit.typedefs import Array
+
+_LARGEST = np.finfo(np.float64).max
+
+
+class Objective:
+    """J(θ) = -Σ [y ln h + (1 - y) ln(1 - h)] and its derivatives. Made by `objective`.
+
+    Attributes
+    ----------
+    terms : list of str
+        What each entry of `theta` multiplies.
+    """
+
+    def __init__(self, loss: Loss, terms: list[str]) -> None:
+        self._loss, self.terms = loss, terms
+
+    def loss(self, theta: Any) -> float:
+        """J(θ), a sum over rows."""
+        return self._at(theta).loss
+
+    __call__ = loss
+
+    def gradient(self, theta: Any) -> Array:
+        """Σ (h - y) x."""
+        return self._at(theta).gradient
+
+    def hessian(self, theta: Any) -> Array:
+        """Σ h (1 - h) x xᵀ."""
+        hessian: Array = self._at(theta, hessian=True).hessian
+        return hessian
+
+    def _at(self, theta: Any, hessian: bool = False) -> Point:
+        try:
+            theta = np.array(theta, np.float64)
+        except (TypeError, ValueError):
+            theta = np.empty(0)
+        if theta.shape != (len(self.terms),) or not np.isfinite(theta).all():
+            raise InputError(f"theta must hold {len(self.terms)} finite numbers, intercept first.")
+        with np.errstate(all="ignore"):
+            point = self._loss.evaluate(theta, hessian)
+            if np.isfinite(point.loss):
+                return point
+            # The scores overflowed. So far out, J is proportional to θ and its gradient is constant.
+            shrink = 1e150 / np.abs(theta).max()
+            point = self._loss.evaluate(theta * shrink, hessian)
+            return point._replace(loss=float(min(point.loss / shrink, _LARGEST)))
+
+
+def objective(
+    X: Any, y: Any, *, weights: Any = None, offset: Any = None, intercept: bool = True
+) -> Objective:
+    """The loss of `X, y`, with `loss`, `gradient` and `hessian` as functions of `theta`.
+
+    The arguments are as for `fit`. `theta` has the intercept first.
+
+    Examples
+    --------
+    >>> import logitkit as lk
+    >>> from scipy.optimize import minimize
+    >>> J = lk.objective([[0], [0], [1], [1], [1]], [0, 1, 0, 1, 1])
+    >>> J.gradient([0, 0]).tolist()
+    [-0.5, -0.5]
+    >>> best = minimize(J.loss, [0, 0], jac=J.gradient, hess=J.hessian, method="trust-exact")
+    >>> round(float(best.x[1]), 3)
+    0.693
+    """
+    column = None if isinstance(y, str) else as_column(y, "y")
+    # J exists for any y from 0 to 1, even all alike, though a fit does not.
+    as_given = isinstance(column, Numbers) and bool(
+        ((column.values >= 0) & (column.values <= 1)).all()
+    )
+    weighting: Any = "none" if weights is None else "frequency"
+    reading = Reading(
+        weights=weights,
+        offset=offset,
+        weighting=weighting,
+        intercept=bool(intercept),
+        y_as_given=as_given,
+    )
+    design = design_from_arrays(X, y, reading)
+    terms = design.encoding.terms()
+    complete_rows(faulty_columns(design.X, terms[int(reading.intercept) :]), drop=False, advice="")
+    response, centre = design.response, np.zeros(design.X.shape[1])
+    rows = Rows(design.X, response.y, response.weights, design.offset, centre, reading.intercept)
+    return Objective(Loss(rows), terms)

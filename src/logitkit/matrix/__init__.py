@@ -1,0 +1,1 @@
+"""Products with one batch of the design. Knows nothing of the model."""

@@ -1,0 +1,38 @@
+"""Solving with a Gram matrix, and knowing when that cannot be trusted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from logitkit.typedefs import Array
+
+# For a Gram summed in each precision: the least eigenvalue, at unit diagonal, that stands
+# clear of rounding, and the least diagonal entry that stands clear of underflow.
+_LIMITS: dict[Any, tuple[float, float]] = {np.float64: (1e-10, 1e-285), np.float32: (1e-5, 1e-25)}
+
+
+class Cholesky:
+    """The factor of a symmetric matrix. `exists` is False if it is not positive definite."""
+
+    __slots__ = ("_factor", "_matrix", "exists")
+
+    def __init__(self, matrix: Array) -> None:
+        self._matrix = matrix
+        self._factor, failed = lapack.dpotrf(matrix.T, 1, 0)
+        self.exists = not failed
+
+    def solve(self, right: Array) -> Array:
+        solution: Array = lapack.dpotrs(self._factor, right, 1)[0]
+        return solution
+
+    def is_reliable(self, precision: Any = np.float64) -> bool:
+        """Whether the matrix is far from singular, whatever the units of its columns."""
+        least_eigenvalue, least_diagonal = _LIMITS[precision]
+        diagonal = self._matrix.diagonal()
+        if not (self.exists and min(diagonal.tolist()) > least_diagonal):
+            return False
+        unit = self._factor / np.sqrt(diagonal)[:, None]
+        return bool(lapack.dpocon(unit, 1.0, "L")[0] > least_eigenvalue)

@@ -1,0 +1,82 @@
+"""One batch of a dense design."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.typedefs import Array
+
+# Up to this width NumPy's loops along a row are too short to be fast.
+_NARROW = 24
+
+
+class Dense:
+    """Rows of the design, small enough to stay in cache. Results are always float64."""
+
+    __slots__ = ("_single", "values")
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self._single = values.dtype == np.float32
+
+    @classmethod
+    def centred(cls, raw: Array, centre: Array, intercept: bool, dtype: Any) -> Dense:
+        """A copy of `raw - centre`, after a column of ones if there is an intercept."""
+        n, p = raw.shape
+        by_column = p <= _NARROW or abs(raw.strides[0]) < abs(raw.strides[1])
+        values = np.empty((n, p + intercept), dtype, order="F" if by_column else "C")
+        if intercept:
+            values[:, 0] = 1.0
+        np.subtract(raw, centre, out=values[:, int(intercept) :], casting="unsafe")
+        return cls(values)
+
+    def product(self, coef: Array) -> Array:
+        """X θ."""
+        if self._single:
+            return np.asarray(self.values.dot(coef.astype(np.float32)), np.float64)
+        scores: Array = self.values.dot(coef)
+        return scores
+
+    def transposed_product(self, per_row: Array) -> Array:
+        """Xᵀ r."""
+        if self._single:
+            return np.asarray(per_row.astype(np.float32).dot(self.values), np.float64)
+        sums: Array = per_row.dot(self.values)
+        return sums
+
+    def gram(self, weights: Array, basis: Array | None = None) -> Array:
+        """Xᵀ diag(weights) X, of the columns X @ basis if a basis is given."""
+        scaled = self._weighted(weights, basis)
+        return np.asarray(scaled.T.dot(scaled), np.float64)
+
+    def gram_root(self, weights: Array) -> Array:
+        """A triangle R with RᵀR = gram(weights). It keeps the digits that the Gram squares away."""
+        return np.linalg.qr(self._weighted(weights, None), mode="r")
+
+    def squares(self, weights: Array) -> Array:
+        """The diagonal of gram(weights)."""
+        sums: Array = weights.dot(np.square(self.values))
+        return sums
+
+    def _weighted(self, weights: Array, basis: Array | None) -> Array:
+        # The basis is applied before squaring, or it could not repair the conditioning.
+        values = self.values if basis is None else self.values.dot(basis)
+        root = np.sqrt(weights)
+        scaled: Array = values * (root.astype(np.float32) if self._single else root)[:, None]
+        return scaled
+
+
+def stack_roots(first: Array, second: Array) -> Array:
+    """The Gram root of two batches together."""
+    return np.linalg.qr(np.vstack([first, second]), mode="r")
+
+
+def can_sweep(raw: Array) -> bool:
+    """Whether the compiled kernels can read `raw` where it lies."""
+    return (
+        raw.dtype in (np.float64, np.float32)
+        and raw.flags.aligned
+        and min(raw.strides) == raw.itemsize
+    )

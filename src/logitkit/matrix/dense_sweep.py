@@ -1,0 +1,208 @@
+"""Scores, a row function and the transposed product, in one compiled read of a dense matrix.
+
+A tile is multiplied while it arrives from memory, and multiplied again, transposed, while
+it is still in cache. Both loops take four rows or columns at a time, because a core pulls
+four distant streams from memory faster than one. Indices are unsigned so that Numba omits
+its test for negative ones, which would stop the loops from vectorising.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types, uint64
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from logitkit.compiler import kernel
+from logitkit.typedefs import Array
+
+_ROWS_PER_STREAM = 8
+_CACHE_LINE_BYTES = 64
+_COLUMN_TILE_CELLS = 32_768
+_ABSENT = np.empty(0)
+
+
+def sweep(
+    raw: Array,
+    centre: Array,
+    slopes: Array,
+    constant: float,
+    row_function: Any,
+    y: Array,
+    weights: Array | None,
+    offset: Array | None,
+) -> Array:
+    """Apply `row_function` to the scores (raw - centre) @ slopes + constant + offset.
+
+    Returns its summed value, then the sum of its residuals r, then (raw - centre)ᵀ r.
+    """
+    n, p = raw.shape
+    row_step, column_step = (stride // raw.itemsize for stride in raw.strides)
+    # A flat view and a step serve slices of either layout with one compiled signature.
+    span = (n - 1) * row_step + (p - 1) * column_step + 1
+    flat = np.lib.stride_tricks.as_strided(raw, (span,), (raw.itemsize,), writeable=False)
+    loop, step = (_by_rows, row_step) if column_step == 1 else (_by_columns, column_step)
+    per_row = (y, _ABSENT if weights is None else weights, _ABSENT if offset is None else offset)
+    sums = np.zeros(p + 2)
+    loop(flat, step, centre, slopes, constant, row_function.ctypes, per_row, sums)
+    return sums
+
+
+@intrinsic
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading array[index] into cache. An index past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep close, data
+        shape = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
+        builder.call(function, [address, *flags])
+        return context.get_dummy_value()
+
+    return types.void(array, index), generate
+
+
+@register_jitable(forceinline=True, _nrt=False)
+def _load_row(per_row: Any, row: Any, tile: Any, slot: Any, constant: float) -> None:
+    """Put a row's starting score, outcome and weight into a column of the tile."""
+    y, weights, offset = per_row
+    tile[0, slot] = constant + offset[row] if len(offset) else constant
+    tile[1, slot] = y[row]
+    tile[2, slot] = weights[row] if len(weights) else 1.0
+
+
+@kernel
+def _by_rows(
+    x: Any, step: int, centre: Any, slopes: Any, constant: float, function: Any, per_row: Any,
+    sums: Any,
+) -> None:  # fmt: skip
+    n, p = len(per_row[0]), uint64(len(slopes))
+    quarter = (n + 3) // 4
+    tile = np.zeros((3, 4 * _ROWS_PER_STREAM))
+    starts = np.zeros(4 * _ROWS_PER_STREAM, np.uint64)
+    scores, y, weights, products = tile[0], tile[1], tile[2], np.zeros(len(slopes))
+    line = _CACHE_LINE_BYTES // x.itemsize
+    ahead = _ROWS_PER_STREAM * step
+    for first in range(0, quarter, _ROWS_PER_STREAM):
+        count = 4 * min(_ROWS_PER_STREAM, quarter - first)
+        for slot in range(count):
+            wanted = first + (slot >> 2) + (slot & 3) * quarter
+            row = uint64(min(wanted, n - 1))
+            starts[slot] = row * uint64(step)
+            _load_row(per_row, row, tile, uint64(slot), constant)
+            if wanted >= n:  # the last stream is padded with weightless repeats
+                weights[slot] = 0.0
+        for i in range(0, count, 4):
+            a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
+            for k in range(ahead, ahead + len(slopes), line):
+                _prefetch(x, a + uint64(k))
+                _prefetch(x, b + uint64(k))
+            za = zb = zc = zd = 0.0
+            for j in range(p):
+                za += _minus(x[a + j], centre[j]) * slopes[j]
+                zb += _minus(x[b + j], centre[j]) * slopes[j]
+                zc += _minus(x[c + j], centre[j]) * slopes[j]
+                zd += _minus(x[d + j], centre[j]) * slopes[j]
+            scores[i] += za
+            scores[i + 1] += zb
+            scores[i + 2] += zc
+            scores[i + 3] += zd
+        sums[0] += function(scores.ctypes, y.ctypes, weights.ctypes, count)
+        sums[1] += _total(scores, count)
+        for i in range(0, count, 4):
+            a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
+            for k in range(ahead, ahead + len(slopes), line):
+                _prefetch(x, c + uint64(k))
+                _prefetch(x, d + uint64(k))
+            ra, rb, rc, rd = scores[i], scores[i + 1], scores[i + 2], scores[i + 3]
+            for j in range(p):
+                products[j] += (
+                    _minus(x[a + j], centre[j]) * ra
+                    + _minus(x[b + j], centre[j]) * rb
+                    + _minus(x[c + j], centre[j]) * rc
+                    + _minus(x[d + j], centre[j]) * rd
+                )
+    for j in range(len(slopes)):
+        sums[j + 2] = products[j]
+
+
+@kernel
+def _by_columns(
+    x: Any, step: int, centre: Any, slopes: Any, constant: float, function: Any, per_row: Any,
+    sums: Any,
+) -> None:  # fmt: skip
+    n, p = len(per_row[0]), len(slopes)
+    height = min(max(_COLUMN_TILE_CELLS // p, 128), 1024) // 32 * 32
+    tile = np.zeros((3, height))
+    scores, y, weights = tile[0], tile[1], tile[2]
+    # The last group of four is padded with repeats of the last column, with slope 0.
+    padded = np.zeros((3, p + 3))
+    centres, factors, products = padded[0], padded[1], padded[2]
+    for j in range(p):
+        centres[j], factors[j] = centre[j], slopes[j]
+    line = _CACHE_LINE_BYTES // x.itemsize
+    for first in range(0, n, height):
+        count = min(height, n - first)
+        for i in range(uint64(count)):
+            _load_row(per_row, uint64(first) + i, tile, i, constant)
+        for j in range(0, p, 4):
+            a, b, c, d = _four_columns(j, p, step, first)
+            ca, cb, cc, cd = centres[j], centres[j + 1], centres[j + 2], centres[j + 3]
+            fa, fb, fc, fd = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+            for i in range(uint64(count)):
+                scores[i] += (
+                    _minus(x[a + i], ca) * fa
+                    + _minus(x[b + i], cb) * fb
+                    + _minus(x[c + i], cc) * fc
+                    + _minus(x[d + i], cd) * fd
+                )
+        sums[0] += function(scores.ctypes, y.ctypes, weights.ctypes, count)
+        sums[1] += _total(scores, count)
+        for j in range(0, p, 4):
+            a, b, c, d = _four_columns(j, p, step, first)
+            for k in range(height, 2 * height, line):
+                _prefetch(x, a + uint64(k))
+                _prefetch(x, b + uint64(k))
+            ca, cb, cc, cd = centres[j], centres[j + 1], centres[j + 2], centres[j + 3]
+            ga = gb = gc = gd = 0.0
+            for i in range(uint64(count)):
+                ga += _minus(x[a + i], ca) * scores[i]
+                gb += _minus(x[b + i], cb) * scores[i]
+                gc += _minus(x[c + i], cc) * scores[i]
+                gd += _minus(x[d + i], cd) * scores[i]
+            products[j] += ga
+            products[j + 1] += gb
+            products[j + 2] += gc
+            products[j + 3] += gd
+    for j in range(p):
+        sums[j + 2] = products[j]
+
+
+@register_jitable(forceinline=True, fastmath=False)
+def _minus(value: float, centre: float) -> float:
+    # Compiled without reordering, so that centring always comes before multiplying.
+    return value - centre
+
+
+@register_jitable(forceinline=True, fastmath={"reassoc"}, _nrt=False)
+def _total(values: Any, count: int) -> float:
+    total = 0.0
+    for i in range(uint64(count)):
+        total += values[i]
+    return total
+
+
+@register_jitable(forceinline=True)
+def _four_columns(j: int, p: int, step: int, row: int) -> tuple[Any, Any, Any, Any]:
+    """Where `row` lies in column j and in the next three."""
+    return (
+        uint64(j * step + row),
+        uint64(min(j + 1, p - 1) * step + row),
+        uint64(min(j + 2, p - 1) * step + row),
+        uint64(min(j + 3, p - 1) * step + row),
+    )

@@ -1,0 +1,38 @@
+"""Replaces a file whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from logitkit.errors import FileError, first_line
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write to, with the same suffix. It becomes `path` if the block succeeds."""
+    try:
+        given = Path(path).expanduser()
+        if given.exists() and not given.is_file():  # a pipe or a device cannot be replaced
+            yield given
+            return
+        target = given.resolve()  # through a link, so that the link survives
+        draft = target.with_name(f".logitkit-{secrets.token_hex(6)}{given.suffix}")
+        try:
+            draft.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield draft
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FileError(f"Cannot write {os.fspath(path)}: {first_line(error)}.") from error

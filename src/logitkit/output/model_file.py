@@ -1,0 +1,159 @@
+"""The model file: versioned JSON, described in docs/model-file.md.
+
+Its layout is that of `Contents` and the records in it. A change to any of them needs a
+new VERSION and a migration from the last.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
+from logitkit.design.expressions import parse_expression
+from logitkit.design.limits import check_size
+from logitkit.design.response import Outcome
+from logitkit.errors import FileError, first_line
+from logitkit.fitting.record import Fit
+from logitkit.output.atomic import replacing
+
+FORMAT = "logitkit-model"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Contents:
+    terms: list[str]
+    outcome: Outcome
+    fit: Fit
+    formula_encoding: FormulaEncoding | None
+    array_encoding: ArrayEncoding | None
+    covariance: np.ndarray | None
+
+    @property
+    def encoding(self) -> Encoding:
+        encoding = self.formula_encoding or self.array_encoding
+        if encoding is None:
+            raise ValueError("it has no encoding")
+        return encoding
+
+
+def write(
+    path: str | os.PathLike[str],
+    fit: Fit,
+    encoding: Encoding,
+    outcome: Outcome,
+    cov: np.ndarray | None,
+) -> None:
+    formula = encoding if isinstance(encoding, FormulaEncoding) else None
+    array = encoding if isinstance(encoding, ArrayEncoding) else None
+    contents = Contents(encoding.terms(), outcome, fit, formula, array, cov)
+    fields = {
+        "format": FORMAT,
+        "version": VERSION,
+        **msgspec.to_builtins(contents, enc_hook=json_numbers),
+    }
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in fields.items()
+    )
+    text = "{\n" + ",\n".join(lines) + "\n}\n"
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def read(path: str | os.PathLike[str]) -> Contents:
+    name = os.fspath(path)
+    try:
+        fields = msgspec.json.decode(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise FileError(f"Cannot read {name}: {first_line(error)}.") from error
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise FileError(f"{name} is not a logitkit model: it is not valid JSON.") from error
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise FileError(f"{name} is not a logitkit model.")
+    version = fields.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise FileError(
+            f"{name} has format version {version}, and this logitkit reads up to version "
+            f"{VERSION}. Upgrade logitkit."
+        )
+    try:
+        _require(version == VERSION, "its version is unknown")
+        contents = msgspec.convert(fields, Contents, dec_hook=_array, str_keys=True)
+        _check(contents)
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise FileError(f"The model in {name} is damaged: {first_line(error)}") from error
+    return contents
+
+
+def json_numbers(values: Any) -> Any:
+    """A number or an array for JSON, which has no infinity or NaN."""
+    array = np.asarray(values, np.float64)
+    spelled = array.astype(object)
+    spelled[np.isnan(array)] = None
+    spelled[array == math.inf] = "inf"
+    spelled[array == -math.inf] = "-inf"
+    return spelled.tolist()
+
+
+def _array(kind: type, value: Any) -> np.ndarray:
+    try:
+        return np.array(value, np.float64)  # reads null, "inf" and "-inf" too
+    except OverflowError as error:
+        raise ValueError("a number is out of range") from error
+
+
+def _check(contents: Contents) -> None:
+    """The types are right by now; this checks that the parts agree with each other."""
+    encoding, fit, size = contents.encoding, contents.fit, len(contents.terms)
+    check_size(0, size)
+    if isinstance(encoding, FormulaEncoding):
+        for factor in encoding.factors:
+            _check_factor(factor, encoding)
+        blocks = list(encoding.all_blocks())
+        known = range(len(encoding.factors))
+        _require(
+            all(block and all(p.factor in known for p in block) for block in blocks),
+            "a term has no factor",
+        )
+    _require(
+        0 <= encoding.n_columns == size - encoding.intercept, "terms do not match the encoding"
+    )
+    _require(encoding.terms() == contents.terms, "terms do not match the encoding")
+    _require(fit.coef.shape == (size,), "there is not one coefficient per term")
+    dropped = [alias.column for alias in fit.aliases]
+    _require(
+        np.flatnonzero(~np.isfinite(fit.coef)).tolist() == dropped, "a coefficient is not finite"
+    )
+    _require(bool(np.isnan(fit.coef[dropped]).all()), "a dropped term has a coefficient")
+    named = [*fit.separating, *(column for alias in fit.aliases for column in alias.repeats)]
+    _require(all(column in range(size) for column in named), "it refers to a term that it lacks")
+    _require(fit.n_used > 0, "it was fitted on no rows")
+    cov = contents.covariance
+    _require(cov is None or cov.shape == (size, size), "the covariance has the wrong shape")
+
+
+def _check_factor(factor: Factor, encoding: FormulaEncoding) -> None:
+    variables = parse_expression(factor.expression).variables
+    _require(all(name in encoding.variables for name in variables), "a variable is not listed")
+    levels = factor.levels
+    if levels is None:
+        _require(factor.contrast is None, "a contrast has no levels")
+        return
+    _require(factor.fields is None and len(set(levels)) == len(levels), "levels are repeated")
+    _require(factor.reference in range(len(levels)), "a reference level is out of range")
+    if factor.contrast is not None:
+        shape = (len(levels), len(factor.contrast.fields))
+        _require(factor.contrast.matrix.shape == shape, "a contrast has the wrong shape")
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise ValueError(f"{fault}.")

@@ -1,0 +1,101 @@
+"""Writes an Arrow table as CSV, TSV or Parquet."""
+
+from __future__ import annotations
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitkit import progress
+from logitkit.design.files import is_parquet, is_spreadsheet
+from logitkit.errors import FileError, first_line
+from logitkit.output.atomic import replacing
+
+# What a spreadsheet would run. A sign before nothing but a number, or alone, is harmless.
+_FORMULA = r"^\s*([=@].|[+-].)"
+_HARMLESS = r"^\s*[+-]([\d.,% -]*|[\d.]+e[+-]?\d+|inf|infinity)\s*$"
+_CHANGED_AS_NUMBER = r"^\+|^-?0\d|^-?\d{16,}$"
+_ROWS_PER_WRITE = 100_000
+
+
+def write_table(table: Any, path: Path, untyped: bool, verbatim: bool) -> int:
+    """Returns how many cells were marked as text for spreadsheets."""
+    if is_spreadsheet(path):
+        raise FileError(f"Cannot write {path}: the output can be CSV, TSV or Parquet.")
+    with replacing(path) as draft:
+        if is_parquet(path):
+            from pyarrow import parquet
+
+            columns = [_typed(column) if untyped else column for column in table.columns]
+            progress.report(f"Writing {path}")
+            parquet.write_table(pa.table(columns, names=table.column_names), draft)
+            return 0
+        with pa.output_stream(draft) as stream:  # compressed, if the suffix says so
+            return write_text(table, stream, "\t" if ".tsv" in path.suffixes else ",", verbatim)
+
+
+def write_text(table: Any, stream: Any, delimiter: str, verbatim: bool) -> int:
+    from pyarrow import csv as arrow_csv
+
+    columns, n_marked, needs_quotes = [], 0, False
+    for name, column in zip(
+        ["", *table.column_names], [pa.array(table.column_names), *table.columns], strict=True
+    ):
+        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+            try:
+                column = column.cast(pa.string())
+            except pa.ArrowException as error:
+                raise FileError(
+                    f"Column {name!r} cannot be written as text ({first_line(error)}). Write Parquet instead."
+                ) from error
+            distinct = pc.unique(column)
+            needs_quotes |= _any_match(distinct, f'["\r\n{delimiter}]')
+            if not verbatim and pc.any(_is_formula(distinct)).as_py():
+                risky = _is_formula(column)
+                n_marked += pc.sum(risky).as_py()
+                column = pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
+        columns.append(column)
+
+    header = io.StringIO()
+    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(columns[0].to_pylist())
+    stream.write(header.getvalue().encode())
+    body = pa.table(columns[1:], names=table.column_names)
+    # Arrow quotes either all text or none.
+    options = arrow_csv.WriteOptions(
+        include_header=False,
+        delimiter=delimiter,
+        quoting_style="needed" if needs_quotes else "none",
+    )
+    for first in range(0, body.num_rows, _ROWS_PER_WRITE):
+        progress.report("Writing", first, body.num_rows)
+        chunk = pa.BufferOutputStream()
+        arrow_csv.write_csv(body.slice(first, _ROWS_PER_WRITE), chunk, options)
+        stream.write(chunk.getvalue())
+    return n_marked
+
+
+def _is_formula(cells: Any) -> Any:
+    harmless = pc.match_substring_regex(cells, _HARMLESS, ignore_case=True)
+    return pc.and_not(pc.match_substring_regex(cells, _FORMULA), harmless)
+
+
+def _any_match(cells: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _typed(column: Any) -> Any:
+    """A text file's column as numbers, where that changes no value (as it would 007)."""
+    if column.type == pa.string() and not _any_match(
+        distinct := pc.unique(column), _CHANGED_AS_NUMBER
+    ):
+        for kind in (pa.int64(), pa.float64()):
+            try:
+                distinct.cast(kind)
+            except pa.ArrowInvalid:
+                continue
+            return column.cast(kind)
+    return column

@@ -1,0 +1,70 @@
+"""Gradient descent: θ ← θ - learning_rate · Σ (h - y) x."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from logitkit.errors import InputError, quoted
+from logitkit.solvers.loop import PROMISED_ERROR, Smooth, State, Status
+from logitkit.solvers.newton import newton_decrement
+from logitkit.typedefs import Array
+
+_AIM = (PROMISED_ERROR / 10) ** 2
+
+
+@dataclass(frozen=True)
+class GradientDescent:
+    """Fit by gradient descent: pass it to `fit` as `solver`.
+
+    Parameters
+    ----------
+    learning_rate : float, optional
+        With a rate, the update runs on the columns as given and all `steps` are taken.
+        Without one, it runs on centred, scaled and decorrelated columns, at a rate that
+        must converge, and stops at the optimum.
+    steps : int
+        The most steps to take.
+    start : array_like, optional
+        The starting coefficients, intercept first. Zeros by default.
+
+    Examples
+    --------
+    >>> import logitkit as lk
+    >>> solver = lk.GradientDescent(learning_rate=0.1, steps=1)
+    >>> model = lk.fit([[0], [0], [1], [1], [1]], [0, 1, 0, 1, 1], solver=solver)
+    >>> model.history.coef.tolist()
+    [[0.0, 0.0], [0.05, 0.05]]
+    """
+
+    learning_rate: float | None = None
+    steps: int = 1000
+    start: Any = None
+
+    def __post_init__(self) -> None:
+        rate, steps = self.learning_rate, self.steps
+        if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+            raise InputError(f"The learning rate must be a positive number, not {quoted(rate)}.")
+        if not isinstance(steps, Integral) or steps < 0:
+            raise InputError(f"steps must be a whole number, 0 or more, not {quoted(steps)}.")
+
+
+def descend(loss: Smooth, start: Array, learning_rate: float, stop: bool) -> Iterator[State]:
+    """With `stop`, ends at the optimum; the Hessian must then be at most the identity."""
+    theta = start
+    # The squared gradient is below the decrement, so a Hessian is spent only once it is small.
+    next_check = _AIM if stop else -1.0
+    while True:
+        point = loss.evaluate(theta)
+        if not math.isfinite(point.loss):
+            yield State(theta, point.loss, Status.NOT_FINITE)
+        if (size := float(point.gradient.dot(point.gradient))) <= next_check:
+            decrement = newton_decrement(loss, theta)
+            if decrement <= _AIM:
+                yield State(theta, point.loss, Status.CONVERGED)
+            next_check = size * max(0.5 * _AIM / decrement, 1e-4)
+        yield State(theta, point.loss)
+        theta = theta - learning_rate * point.gradient

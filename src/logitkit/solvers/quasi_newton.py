@@ -1,0 +1,106 @@
+"""L-BFGS that starts from the Hessian of a sample, so that each step costs one cheap pass."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from logitkit.loss import Point
+from logitkit.matrix.cholesky import Cholesky
+from logitkit.solvers.line_search import backtrack
+from logitkit.solvers.loop import PROMISED_ERROR, TRUSTED_SHIFT, Smooth, State, Status
+from logitkit.typedefs import Array
+
+_MEMORY = 20
+_MAX_TRIALS = 4
+_STALE_LOSS = 0.8  # the sample's Hessian is renewed when the loss has fallen by a fifth
+_SLOW_STEPS, _SLOW_GAIN = 4, 30.0
+_MAX_SLOW_RENEWALS = 3
+
+# Leaves room for the rounding of a float32 Hessian, and for TRUSTED_SHIFT.
+_BOUND = 0.8 * PROMISED_ERROR**2
+
+
+class Guide(NamedTuple):
+    """The loss of a sample in which no row stands for more than `inflation` rows."""
+
+    loss: Smooth
+    inflation: float
+    precision: Any
+
+
+class _Pair(NamedTuple):
+    step: Array
+    change: Array  # in the gradient
+    curvature: float
+
+
+def quasi_newton(
+    loss: Smooth, guide: Guide, start: Array, rough: float | None = None
+) -> Iterator[State]:
+    """Converges only with a proof, unless `rough` gives an estimated decrement to stop at.
+
+    The proof: every row adds curvature, so the true Hessian is at least the sample's
+    divided by the inflation, whatever the sample missed. The true decrement is then at
+    most the inflation times the estimated one.
+    """
+    point = loss.evaluate(start)
+    if not math.isfinite(point.loss):
+        yield State(start, point.loss, Status.NOT_FINITE)
+    anchor: Point | None = None  # where the guide's Hessian was taken
+    slow_renewals = 0
+    while True:
+        if anchor is None:
+            anchor = point
+            factor = Cholesky(guide.loss.evaluate(point.theta, hessian=True).hessian)
+            if not factor.is_reliable(guide.precision):
+                yield State(point.theta, point.loss, Status.ILL_CONDITIONED)
+            pairs: deque[_Pair] = deque(maxlen=_MEMORY)
+            decrements: deque[float] = deque(maxlen=_SLOW_STEPS + 1)
+        step = -factor.solve(point.gradient)
+        decrement = -float(point.gradient.dot(step))
+        decrements.append(decrement)
+        if rough is not None and decrement < rough:
+            yield State(point.theta + step, point.loss, Status.CONVERGED)
+        if rough is None and guide.inflation * decrement < _BOUND:
+            moved = guide.loss.largest_shift(anchor.theta, point.theta - anchor.theta)
+            slack = guide.inflation * math.exp(min(moved, 100.0))
+            if slack * decrement < _BOUND:
+                trusted = guide.loss.largest_shift(point.theta, slack * step) < TRUSTED_SHIFT
+                status = Status.CONVERGED if trusted else Status.DRIFTING
+                yield State(point.theta, point.loss, status)
+            if moved > 3.0:
+                anchor = None
+                continue
+        yield State(point.theta, point.loss)
+
+        if pairs:
+            step = -_solve_with_memory(factor, pairs, point.gradient)
+        slope = float(point.gradient.dot(step))
+        reached = backtrack(loss, point, step, slope, hessian=False, trials=_MAX_TRIALS)
+        slow = len(decrements) > _SLOW_STEPS and decrements[0] < _SLOW_GAIN * decrement
+        slow_renewals += slow
+        if reached is None or slow_renewals > _MAX_SLOW_RENEWALS:
+            yield State(point.theta, point.loss, Status.STALLED)
+            return
+        step, change = reached.theta - point.theta, reached.gradient - point.gradient
+        if (curvature := float(step.dot(change))) > 0:
+            pairs.append(_Pair(step, change, curvature))
+        point = reached
+        if slow or point.loss < _STALE_LOSS * anchor.loss:
+            anchor = None
+
+
+def _solve_with_memory(factor: Cholesky, pairs: Sequence[_Pair], gradient: Array) -> Array:
+    """L-BFGS's two loops, with `factor` as the starting matrix."""
+    vector = gradient
+    shares = []
+    for pair in reversed(pairs):
+        shares.append(pair.step.dot(vector) / pair.curvature)
+        vector = vector - shares[-1] * pair.change
+    vector = factor.solve(vector)
+    for pair, share in zip(pairs, reversed(shares), strict=True):
+        vector += (share - pair.change.dot(vector) / pair.curvature) * pair.step
+    return vector
