@@ -20,7 +20,6 @@ from logitkit.typedefs import Array
 
 # Past this score e^-|z| is zero in float64, and the row has no curvature.
 _FLAT_SCORE = 746.0
-_HARMLESS_SHIFT = 0.01
 
 
 class Point(NamedTuple):
@@ -68,18 +67,18 @@ class Loss:
     def penalty(self, theta: Array) -> float:
         return 0.0 if self.ridge is None else 0.5 * float(self.ridge @ self.centred(theta) ** 2)
 
-    def largest_shift(self, theta: Array, step: Array) -> float:
+    def largest_shift(self, theta: Array, step: Array, enough: float) -> float:
         """A bound on how far `step` moves the score of any row that has curvature.
 
         A shift of s changes a row's curvature by a factor of at most e^s, so this says
-        how far the Hessian at `theta` can be trusted.
+        how far the Hessian at `theta` can be trusted. A bound below `enough` is not refined.
         """
         coef, change = self.centred(theta), self.centred(step)
 
         def largest(batch: Batch) -> float:
             shift = np.abs(batch.X.product(change))
             most = np.maximum.reduce(shift)
-            if most > _HARMLESS_SHIFT:
+            if most >= enough:
                 curved = np.abs(batch.scores(coef)) - shift < _FLAT_SCORE
                 most = np.maximum.reduce(shift * (batch.weighted(curved) > 0))
             return float(most)

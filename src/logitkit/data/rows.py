@@ -17,8 +17,8 @@ Result = TypeVar("Result")
 
 # Up to this many cells, the batches are copied out once and NumPy does all the work.
 COPY_CELLS = 2_000_000
-_BATCH_CELLS = 131_072
-_MIN_BATCH_ROWS = 1024
+_BATCH_BYTES = 1 << 20
+_MIN_BATCH_ROWS = 2048
 _MAX_BATCH_ROWS = 16_384
 _TASK_CELLS = 6_500_000
 _PROBE_ROWS = 15
@@ -66,8 +66,14 @@ class Rows:
         self._picks = picks
         cells = self.n_rows * self.n_columns
         self.in_place = picks is None and cells > COPY_CELLS
-        self.compiled = self.in_place and may_compile and X.shape[1] > 0 and can_sweep(X)
-        height = min(max(_BATCH_CELLS // self.n_columns, _MIN_BATCH_ROWS), _MAX_BATCH_ROWS)
+        compile_for_x = may_compile and X.size > COPY_CELLS and can_sweep(X)
+        self.compiled = self.in_place and compile_for_x
+        # One allocation gets huge pages; one per batch would spend more on faults than copying.
+        self._gathered = None
+        if picks is not None and compile_for_x:
+            self._gathered = np.empty((self.n_rows, self.n_columns), precision)
+        row_bytes = self.n_columns * (8 if precision is np.float64 else 4)
+        height = min(max(_BATCH_BYTES // row_bytes, _MIN_BATCH_ROWS), _MAX_BATCH_ROWS)
         self._copies: dict[int, Batch] = {}
         self._only = self._cut(slice(None)) if self.n_rows <= height else None
         if self._only is None:
@@ -112,7 +118,7 @@ class Rows:
         weights = inflation if weights is None else weights * inflation
         return Rows(
             self.X, y, weights, offset, self.centre, self.intercept,
-            picks=picks, precision=precision,
+            may_compile=self.compiled, picks=picks, precision=precision,
         )  # fmt: skip
 
     def _batch(self, rows: slice) -> Batch:
@@ -123,8 +129,15 @@ class Rows:
         return self._copies[rows.start]
 
     def _cut(self, rows: slice) -> Batch:
-        raw = self.X[rows if self._picks is None else self._picks[rows]]
-        X = Dense.centred(raw, self.centre, self.intercept, self.precision)
+        if self._picks is None or self._gathered is None:
+            raw = self.X[rows if self._picks is None else self._picks[rows]]
+            X = Dense.centred(raw, self.centre, self.intercept, self.precision)
+        else:
+            from logitkit.matrix.dense_sweep import gather
+
+            X = Dense(self._gathered[rows])
+            X.values[:, 0] = 1.0  # overwritten if there is no intercept
+            gather(self.X, self._picks[rows], self.centre, X.values)
         return Batch(X, *self._per_row(rows))
 
     def _per_row(self, rows: slice | Array) -> tuple[Array, Array | None, Array | None]:

@@ -125,9 +125,12 @@ def _events(column: Column, name: str, positive: Any) -> tuple[Array, Outcome]:
 
 def _numeric_classes(column: Numbers, name: str) -> tuple[tuple[Label, Label], Array]:
     values = column.values
-    low, high = values[values.argmin()].item(), values[values.argmax()].item()
-    is_high = values == high
-    two = np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values)
+    low, high, is_high = 0, 1, values == 1
+    two = 0 < np.count_nonzero(is_high) == np.count_nonzero(values) < len(values)
+    if not two:  # coded some other way than 0 and 1
+        low, high = values.min().item(), values.max().item()
+        is_high = values == high
+        two = np.count_nonzero(is_high) + np.count_nonzero(values == low) == len(values)
     if not (two and low % 1 == 0 and high % 1 == 0):
         advice = " If it counts successes, give trials too; a condition is written I(y > 0.5)."
         rule = f"The outcome {quoted(name)} looks continuous"

@@ -32,9 +32,9 @@ class Optimum(NamedTuple):
     separation: Separation | None = None
 
 
-def find_optimum(loss: Loss, start: Array, design: Design) -> Optimum:
+def find_optimum(loss: Loss, null: Array, design: Design) -> Optimum:
     """Ordinary data never reaches the second half of this, and pays nothing for it."""
-    solution = _attempt(loss, start)
+    solution = _attempt(loss, null, design)
     if solution.status is Status.NOT_FINITE:
         raise NonFiniteError("The data holds values too large to compute with.")
     if solution.status is Status.CONVERGED:
@@ -46,7 +46,7 @@ def find_optimum(loss: Loss, start: Array, design: Design) -> Optimum:
     if solution.status is Status.DRIFTING and not len(rank.dropped()):
         solution = solution._replace(theta=rank.whiten(solution.theta))
     else:
-        solution = _attempt(loss, rank.whiten(start))
+        solution = _attempt(loss, rank.whiten(null), design)
     for _ in range(_ROUNDS):
         if solution.status is Status.CONVERGED:
             return Optimum(loss, solution, rank)
@@ -62,16 +62,16 @@ def find_optimum(loss: Loss, start: Array, design: Design) -> Optimum:
     )
 
 
-def _attempt(loss: Loss, start: Array) -> Solution:
-    steps = 0
+def _attempt(loss: Loss, null: Array, design: Design) -> Solution:
     if is_worth_sampling(loss):
-        sampled = fit_with_sample(loss, start)
-        if sampled.status is Status.CONVERGED:
+        sampled = fit_with_sample(loss, null)
+        suspect_columns = sampled.status is Status.ILL_CONDITIONED and loss.basis is None
+        if sampled.status is Status.CONVERGED or suspect_columns:
             return sampled
-        if sampled.loss < np.inf and sampled.loss < loss.evaluate(start).loss:
-            start, steps = sampled.theta, sampled.steps
-    solution = run(newton(loss, start), _NEWTON_STEPS)
-    return solution._replace(steps=solution.steps + steps) if steps else solution
+        if sampled.loss < np.inf and sampled.loss < loss.evaluate(null).loss:
+            solution = run(newton(loss, sampled.theta), _NEWTON_STEPS)
+            return solution._replace(steps=solution.steps + sampled.steps)
+    return run(newton(loss, null, n_if_null=design.response.total), _NEWTON_STEPS)
 
 
 def _whitened_at(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from logitkit.data.sampling import draw, rare_strata
 from logitkit.loss import Loss
-from logitkit.solvers.loop import Solution, Status, run
+from logitkit.solvers.loop import PROMISED_ERROR, Solution, Status, run
 from logitkit.solvers.quasi_newton import Guide, quasi_newton
 from logitkit.typedefs import Array
 
 _MAX_STEPS = 80
+_TRUSTY_ROWS = 30
 _SPARE_BYTES = 50_000_000
 
 
@@ -41,24 +43,41 @@ def _fit_at(precision: Any, loss: Loss, start: Array) -> Solution:
         sample, inflation = draw(rows, size, strata, precision)
         return Guide(replace(loss, rows=sample), inflation, precision)
 
-    # A sample of m rows cuts the error by about sqrt(p / m) a pass, and costs m p² to use.
     affordable = (rows.X.nbytes // 8 + _SPARE_BYTES) // (p * np.dtype(precision).itemsize)
-    size = min(max(n // 16, 40 * p, 4000), max(affordable, 4 * p))
-    pilot_size = min(max(size // 8, 10 * p, 2000), size)
-    if 2 * size > n and n <= affordable:
-        size = n
-    even = draw(rows, pilot_size, [], precision)
-    strata = rare_strata(rows, even[0]) if pilot_size < n else []
-    pilot = (
-        guide(pilot_size, strata)
-        if strata
-        else Guide(replace(loss, rows=even[0]), even[1], precision)
-    )
-    main = pilot if pilot_size >= n else guide(size, strata)
+    size = _best_size(n, p, max(affordable, 4 * p))
+    pilot_size = min(max(size // 12, 10 * p, 2000), size)
+    pilot = guide(pilot_size, [])
+    strata = rare_strata(rows, pilot.loss.rows) if pilot_size < n else []
+    if strata:
+        pilot = guide(pilot_size, strata)
+    main = pilot if pilot_size == size else guide(size, strata)
 
-    # The sample's own optimum is off by a decrement of about p times the inflation.
-    noise = p * max(main.inflation - 1, 0.1)
-    rough = run(quasi_newton(main.loss, pilot, start, rough=0.5 * noise), _MAX_STEPS)
-    if rough.status is not Status.CONVERGED:
-        return Solution(start, np.inf, rough.status, 0)
-    return run(quasi_newton(loss, main, rough.theta), _MAX_STEPS)
+    # A sample's own optimum is off by a decrement of about p times its inflation, so there
+    # is no use in finding it more exactly. A pilot with few rows per column is no use at all.
+    stages = [pilot, main] if main is not pilot and pilot_size > _TRUSTY_ROWS * p else [main]
+    theta = start
+    for stage in stages:
+        enough = p * max(stage.inflation - 1, 0.1)
+        if stage is not pilot:  # the last step, which is not evaluated, gains about this much
+            enough *= max(0.35 / (1.5 * p / pilot_size + 0.005), 1.0)
+        rough = run(quasi_newton(stage.loss, pilot, theta, rough=enough), _MAX_STEPS)
+        if rough.status is not Status.CONVERGED:
+            return Solution(start, np.inf, rough.status, 0)
+        theta = rough.theta
+    return run(quasi_newton(loss, main, theta), _MAX_STEPS)
+
+
+def _best_size(n: int, p: int, most: int) -> int:
+    """The sample size with the least estimated cost, counted in passes over all rows."""
+
+    def cost(size: int) -> float:
+        inflation = n / size
+        first_error = math.sqrt(p * max(inflation - 1, 0.1))
+        last_error = PROMISED_ERROR / math.sqrt(2 * inflation)
+        rate = min(1.1 * math.sqrt(p / size * (1 - 1 / inflation)) + 0.002, 0.9)
+        passes = math.ceil(math.log(last_error / first_error) / math.log(rate))
+        return max(passes, 3) + (8 + p / 50) / inflation
+
+    least = min(max(20 * p, 4000), n, most)
+    sizes = (round(n * 0.85**k) for k in range(40))
+    return min({min(max(size, least), most) for size in sizes}, key=cost)

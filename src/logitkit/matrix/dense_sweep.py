@@ -21,7 +21,9 @@ from logitkit.typedefs import Array
 
 _ROWS_PER_STREAM = 8
 _CACHE_LINE_BYTES = 64
-_COLUMN_TILE_CELLS = 32_768
+_COLUMN_TILE_CELLS = 65_536
+_GATHER_ROWS = 64
+_SHORT_ROW_BYTES = 1024
 _ABSENT = np.empty(0)
 
 
@@ -39,16 +41,26 @@ def sweep(
 
     Returns its summed value, then the sum of its residuals r, then (raw - centre)ᵀ r.
     """
-    n, p = raw.shape
-    row_step, column_step = (stride // raw.itemsize for stride in raw.strides)
-    # A flat view and a step serve slices of either layout with one compiled signature.
-    span = (n - 1) * row_step + (p - 1) * column_step + 1
-    flat = np.lib.stride_tricks.as_strided(raw, (span,), (raw.itemsize,), writeable=False)
+    flat, row_step, column_step = _flattened(raw)
     loop, step = (_by_rows, row_step) if column_step == 1 else (_by_columns, column_step)
     per_row = (y, _ABSENT if weights is None else weights, _ABSENT if offset is None else offset)
-    sums = np.zeros(p + 2)
+    sums = np.zeros(len(slopes) + 2)
     loop(flat, step, centre, slopes, constant, row_function.ctypes, per_row, sums)
     return sums
+
+
+def gather(raw: Array, picks: Array, centre: Array, out: Array) -> None:
+    """Write raw[picks] - centre into the last columns of the row-major `out`."""
+    _gather(*_flattened(raw), picks, centre, out)
+
+
+def _flattened(raw: Array) -> tuple[Array, int, int]:
+    """A flat view and two steps, which serve slices of either layout with one signature."""
+    n, p = raw.shape
+    row_step, column_step = (stride // raw.itemsize for stride in raw.strides)
+    span = (n - 1) * row_step + (p - 1) * column_step + 1
+    flat = np.lib.stride_tricks.as_strided(raw, (span,), (raw.itemsize,), writeable=False)
+    return flat, row_step, column_step
 
 
 @intrinsic
@@ -77,6 +89,26 @@ def _load_row(per_row: Any, row: Any, tile: Any, slot: Any, constant: float) -> 
 
 
 @kernel
+def _gather(x: Any, row_step: int, column_step: int, picks: Any, centre: Any, out: Any) -> None:
+    n, p = len(picks), len(centre)
+    first = uint64(out.shape[1] - p)
+    if column_step == 1:
+        for i in range(n):
+            start, later = uint64(picks[i] * row_step), picks[min(i + 4, n - 1)] * row_step
+            for k in range(0, p, _CACHE_LINE_BYTES // x.itemsize):
+                _prefetch(x, later + k)
+            for j in range(uint64(p)):
+                out[i, first + j] = x[start + j] - centre[j]
+        return
+    for top in range(0, n, _GATHER_ROWS):
+        for j in range(uint64(p)):
+            for i in range(top, min(top + _GATHER_ROWS, n)):
+                place = j * uint64(column_step) + uint64(picks[uint64(i)] * row_step)
+                _prefetch(x, place + uint64(2 * column_step))
+                out[uint64(i), first + j] = x[place] - centre[j]
+
+
+@kernel
 def _by_rows(
     x: Any, step: int, centre: Any, slopes: Any, constant: float, function: Any, per_row: Any,
     sums: Any,
@@ -87,7 +119,9 @@ def _by_rows(
     starts = np.zeros(4 * _ROWS_PER_STREAM, np.uint64)
     scores, y, weights, products = tile[0], tile[1], tile[2], np.zeros(len(slopes))
     line = _CACHE_LINE_BYTES // x.itemsize
+    # The processor looks far enough ahead by itself only along long rows.
     ahead = _ROWS_PER_STREAM * step
+    until = ahead + len(slopes) * (len(slopes) * x.itemsize <= _SHORT_ROW_BYTES)
     for first in range(0, quarter, _ROWS_PER_STREAM):
         count = 4 * min(_ROWS_PER_STREAM, quarter - first)
         for slot in range(count):
@@ -99,7 +133,7 @@ def _by_rows(
                 weights[slot] = 0.0
         for i in range(0, count, 4):
             a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
-            for k in range(ahead, ahead + len(slopes), line):
+            for k in range(ahead, until, line):
                 _prefetch(x, a + uint64(k))
                 _prefetch(x, b + uint64(k))
             za = zb = zc = zd = 0.0
@@ -116,7 +150,7 @@ def _by_rows(
         sums[1] += _total(scores, count)
         for i in range(0, count, 4):
             a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
-            for k in range(ahead, ahead + len(slopes), line):
+            for k in range(ahead, until, line):
                 _prefetch(x, c + uint64(k))
                 _prefetch(x, d + uint64(k))
             ra, rb, rc, rd = scores[i], scores[i + 1], scores[i + 2], scores[i + 3]
@@ -137,7 +171,7 @@ def _by_columns(
     sums: Any,
 ) -> None:  # fmt: skip
     n, p = len(per_row[0]), len(slopes)
-    height = min(max(_COLUMN_TILE_CELLS // p, 128), 1024) // 32 * 32
+    height = min(max(_COLUMN_TILE_CELLS // p, 256), 2048) // 32 * 32
     tile = np.zeros((3, height))
     scores, y, weights = tile[0], tile[1], tile[2]
     # The last group of four is padded with repeats of the last column, with slope 0.
@@ -145,7 +179,6 @@ def _by_columns(
     centres, factors, products = padded[0], padded[1], padded[2]
     for j in range(p):
         centres[j], factors[j] = centre[j], slopes[j]
-    line = _CACHE_LINE_BYTES // x.itemsize
     for first in range(0, n, height):
         count = min(height, n - first)
         for i in range(uint64(count)):
@@ -165,9 +198,6 @@ def _by_columns(
         sums[1] += _total(scores, count)
         for j in range(0, p, 4):
             a, b, c, d = _four_columns(j, p, step, first)
-            for k in range(height, 2 * height, line):
-                _prefetch(x, a + uint64(k))
-                _prefetch(x, b + uint64(k))
             ca, cb, cc, cd = centres[j], centres[j + 1], centres[j + 2], centres[j + 3]
             ga = gb = gc = gd = 0.0
             for i in range(uint64(count)):

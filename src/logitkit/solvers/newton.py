@@ -16,18 +16,23 @@ from logitkit.typedefs import Array
 _AIM = PROMISED_ERROR / 50
 _NEAR = 1e-4
 _DRIFT_SHIFT = 0.5
+_MAX_R_SQUARED = 0.5
 _DAMPING = 1e-9
 
 
-def newton(loss: Smooth, start: Array, persist: bool = False) -> Iterator[State]:
-    """Stops at the first sign of aliasing or separation, unless told to `persist`."""
+def newton(
+    loss: Smooth, start: Array, persist: bool = False, n_if_null: float = 0
+) -> Iterator[State]:
+    """Stops at the first sign of aliasing or separation, unless told to `persist`.
+
+    If `start` is the null model, `n_if_null` is the number of observations.
+    """
     point = loss.evaluate(start, hessian=True)
     if not math.isfinite(point.loss):
         yield State(start, point.loss, Status.NOT_FINITE)
-    first = True
     while True:
         factor = Cholesky(point.hessian)
-        usable = factor.is_reliable() if first or persist else factor.exists
+        usable = factor.is_reliable() if persist else factor.exists
         if not (usable or persist):
             yield State(point.theta, point.loss, Status.ILL_CONDITIONED)
         step = -(factor if usable else _damped(point.hessian)).solve(point.gradient)
@@ -35,7 +40,7 @@ def newton(loss: Smooth, start: Array, persist: bool = False) -> Iterator[State]
         if decrement < _NEAR:
             if not factor.is_reliable():
                 yield State(point.theta, point.loss, Status.ILL_CONDITIONED)
-            shift = loss.largest_shift(point.theta, step)
+            shift = loss.largest_shift(point.theta, step, TRUSTED_SHIFT)
             # A full step multiplies the error, the decrement's root, by at most about shift / 2.
             if shift < TRUSTED_SHIFT and decrement * (shift / 2) ** 2 < _AIM**2:
                 yield State(point.theta + step, point.loss - decrement / 2, Status.CONVERGED)
@@ -43,6 +48,11 @@ def newton(loss: Smooth, start: Array, persist: bool = False) -> Iterator[State]
                 yield State(point.theta, point.loss, Status.DRIFTING)
         yield State(point.theta, point.loss)
 
+        if n_if_null:
+            # From the null model the step is least squares, with R² = decrement / n, and falls
+            # short. Stretched like this it is the linear discriminant, which saves a step.
+            stretch = 1 / (1 - min(decrement / n_if_null, _MAX_R_SQUARED))
+            step, decrement, n_if_null = step * stretch, decrement * stretch, 0
         reached = backtrack(loss, point, step, -decrement, hessian=True)
         if reached is None:
             yield State(point.theta, point.loss, Status.STALLED)
@@ -50,7 +60,6 @@ def newton(loss: Smooth, start: Array, persist: bool = False) -> Iterator[State]
         point = extend(loss, reached, step, -decrement) if persist else reached
         if point.hessian is None:
             point = loss.evaluate(point.theta, hessian=True)
-        first = False
 
 
 def newton_decrement(loss: Smooth, theta: Array) -> float:
@@ -60,7 +69,7 @@ def newton_decrement(loss: Smooth, theta: Array) -> float:
     if not factor.is_reliable():
         return math.inf
     step = factor.solve(point.gradient)
-    trusted = loss.largest_shift(theta, -step) < TRUSTED_SHIFT
+    trusted = loss.largest_shift(theta, -step, TRUSTED_SHIFT) < TRUSTED_SHIFT
     return float(point.gradient.dot(step)) if trusted else math.inf
 
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from logitkit.loss import Point
+from logitkit.loss import Loss, Point
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.line_search import backtrack
 from logitkit.solvers.loop import PROMISED_ERROR, TRUSTED_SHIFT, Smooth, State, Status
@@ -15,7 +15,8 @@ from logitkit.typedefs import Array
 
 _MEMORY = 20
 _MAX_TRIALS = 4
-_STALE_LOSS = 0.8  # the sample's Hessian is renewed when the loss has fallen by a fifth
+# The sample's Hessian is renewed when the loss falls to this share, or a score moves this far.
+_STALE_LOSS, _FAR = 0.65, 3.0
 _SLOW_STEPS, _SLOW_GAIN = 4, 30.0
 _MAX_SLOW_RENEWALS = 3
 
@@ -26,7 +27,7 @@ _BOUND = 0.8 * PROMISED_ERROR**2
 class Guide(NamedTuple):
     """The loss of a sample in which no row stands for more than `inflation` rows."""
 
-    loss: Smooth
+    loss: Loss
     inflation: float
     precision: Any
 
@@ -65,13 +66,16 @@ def quasi_newton(
         if rough is not None and decrement < rough:
             yield State(point.theta + step, point.loss, Status.CONVERGED)
         if rough is None and guide.inflation * decrement < _BOUND:
-            moved = guide.loss.largest_shift(anchor.theta, point.theta - anchor.theta)
+            moved = guide.loss.largest_shift(anchor.theta, point.theta - anchor.theta, _FAR)
             slack = guide.inflation * math.exp(min(moved, 100.0))
             if slack * decrement < _BOUND:
-                trusted = guide.loss.largest_shift(point.theta, slack * step) < TRUSTED_SHIFT
+                trusted = (
+                    guide.loss.largest_shift(point.theta, slack * step, TRUSTED_SHIFT)
+                    < TRUSTED_SHIFT
+                )
                 status = Status.CONVERGED if trusted else Status.DRIFTING
                 yield State(point.theta, point.loss, status)
-            if moved > 3.0:
+            if moved > _FAR:
                 anchor = None
                 continue
         yield State(point.theta, point.loss)
@@ -100,7 +104,9 @@ def _solve_with_memory(factor: Cholesky, pairs: Sequence[_Pair], gradient: Array
     for pair in reversed(pairs):
         shares.append(pair.step.dot(vector) / pair.curvature)
         vector = vector - shares[-1] * pair.change
-    vector = factor.solve(vector)
+    # The starting matrix is rescaled to match the curvature that the last step met.
+    last = pairs[-1]
+    vector = factor.solve(vector) * (last.curvature / last.change.dot(factor.solve(last.change)))
     for pair, share in zip(pairs, reversed(shares), strict=True):
         vector += (share - pair.change.dot(vector) / pair.curvature) * pair.step
     return vector
