@@ -137,9 +137,9 @@ def _flag(name: str, value: Any) -> bool:
 
 
 def _ridge_alpha(alpha: Any, l1_ratio: Any) -> float:
-    if not (isinstance(alpha, float | Real) and 0 <= alpha < math.inf):
+    if not (isinstance(alpha, float | Real) and 0 <= float(alpha) < math.inf):
         raise InputError(f"alpha must be a number, 0 or more, not {quoted(alpha)}.")
-    if not (isinstance(l1_ratio, float | Real) and 0 <= l1_ratio <= 1):
+    if not (isinstance(l1_ratio, float | Real) and 0 <= float(l1_ratio) <= 1):
         raise InputError(f"l1_ratio must lie between 0 and 1, not {quoted(l1_ratio)}.")
     if alpha and l1_ratio:
         raise InputError("Lasso and elastic net are not available yet. For ridge, add l1_ratio=0.")

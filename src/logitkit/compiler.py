@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 from numba import types
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning,
 # because a non-finite loss is how bad cells are noticed.
@@ -21,6 +24,12 @@ ROW_FUNCTION = types.float64(_doubles, _doubles, _doubles, types.intp)
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, to run without the GIL."""
     return _cached(function, numba.njit, nogil=True)
+
+
+def inlined(**options: Any) -> Callable[[Function], Function]:
+    """Lets kernels call a function, which is compiled into them with these options."""
+    decorator: Callable[[Function], Function] = register_jitable(forceinline=True, **options)
+    return decorator
 
 
 def row_function(function: Callable[..., Any]) -> Any:

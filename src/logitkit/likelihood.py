@@ -57,7 +57,7 @@ class Objective:
             point = self._loss.evaluate(theta, hessian)
             if np.isfinite(point.loss):
                 return point
-            # The scores overflowed. So far out, J is proportional to θ and its gradient is constant.
+            # The scores overflowed. So far out, J is proportional to θ, with constant gradient.
             shrink = 1e150 / np.abs(theta).max()
             point = self._loss.evaluate(theta * shrink, hessian)
             return point._replace(loss=float(min(point.loss / shrink, _LARGEST)))

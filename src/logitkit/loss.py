@@ -50,7 +50,7 @@ class Loss:
             )
 
         if self.rows.compiled and not hessian:
-            (loss, gradient), gram = self._sweep(coef), None
+            loss, gradient, gram = (*self._sweep(coef), np.empty(0))
         else:
             loss, gradient, gram = self.rows.reduce(sums, _add_each)
         if self.ridge is not None:

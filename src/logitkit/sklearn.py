@@ -16,8 +16,8 @@ from sklearn.utils.validation import validate_data
 
 from logitkit.api import fit_design
 from logitkit.design.design import Reading
-from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.encoding import ArrayEncoding
+from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.scoring import scores
 from logitkit.design.tables import per_row_numbers
 from logitkit.errors import InputError, LogitkitError, listed, quoted
@@ -163,7 +163,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"C must be a positive number, not {quoted(self.C)}.")
         if self.penalty not in ("deprecated", "l2", "l1", "elasticnet", None):
             raise InputError(f"penalty must be 'l2' or None, not {quoted(self.penalty)}.")
-        if self.penalty is None or self.C == math.inf:
+        if self.penalty is None or math.inf == self.C:
             return 0.0
         if self.penalty == "l1" or (self.penalty != "l2" and self.l1_ratio):
             raise InputError("Lasso and elastic net are not available yet. Use l1_ratio=0.")

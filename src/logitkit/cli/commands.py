@@ -30,7 +30,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV or Parquet file. Text may be compressed; a quoted pattern reads several files.",
+        help="A CSV, TSV or Parquet file, or a quoted pattern for several. CSV may be compressed.",
     ),
 ]
 
@@ -204,9 +204,7 @@ def predict(
     if unscored.any():
         say(f"{counted(int(unscored.sum()), 'row')} of {len(unscored):,} could not be scored.")
     if n_marked:
-        say(
-            f"Put ' before {counted(n_marked, 'cell')} that a spreadsheet would run; see --verbatim."
-        )
+        say(f"Put ' before {counted(n_marked, 'cell')} that a spreadsheet would run (--verbatim).")
 
 
 def _check_output(output: Path | None, source: str | Path) -> None:

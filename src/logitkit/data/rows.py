@@ -62,7 +62,8 @@ class Rows:
     ) -> None:
         self.X, self.y, self.weights, self.offset = X, y, weights, offset
         self.centre, self.intercept, self.precision = centre, intercept, precision
-        self.n_rows, self.n_columns = len(y), X.shape[1] + intercept
+        self.n_rows = len(y)
+        self.n_columns: int = X.shape[1] + intercept
         self._picks = picks
         cells = self.n_rows * self.n_columns
         self.in_place = picks is None and cells > COPY_CELLS

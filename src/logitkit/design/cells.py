@@ -16,7 +16,7 @@ from logitkit.typedefs import Array
 # Missing among numbers. Among text these are levels: NA is also Namibia.
 _MISSING_WORDS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)?[%$€£¥)\-]?$"  # noqa: RUF001
+_FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)?[%$€£¥)\-]?$"
 _EXACT_INTEGERS = 2.0**53
 
 # Numbers mixed with other cells are codes (1, 2, 3+) only if there are few distinct

@@ -94,7 +94,8 @@ def parse_expression(source: str) -> Expression:
             raise ValueError(f"it is longer than {MAX_EXPRESSION_CHARACTERS:,} characters")
         tree, coding = ast.parse(source.strip(), mode="eval").body, None
         if isinstance(tree, ast.Call) and _dotted(tree.func) == "C" and tree.args:
-            tree, coding = tree.args[0], _coding(tree)
+            coding = _coding(tree)
+            tree = tree.args[0]
         parser = _Parser()
         root = parser.parse(tree, 0)
         if not parser.variables:

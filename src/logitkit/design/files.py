@@ -33,7 +33,7 @@ def is_spreadsheet(path: str | os.PathLike[str]) -> bool:
 def matching_paths(source: str | os.PathLike[str]) -> list[str]:
     """The file of that name, or else the files that match it as a pattern."""
     name = os.path.expanduser(source)
-    return [name] if os.path.exists(name) else sorted(glob.glob(name))  # noqa: PTH110, PTH111, PTH207
+    return [name] if os.path.exists(name) else sorted(glob.glob(name))
 
 
 def read_files(source: str | os.PathLike[str]) -> tuple[Any, bool]:

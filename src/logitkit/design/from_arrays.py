@@ -65,7 +65,7 @@ def as_matrix(X: Any) -> Array:
         if hasattr(X, "tocsr"):
             raise InputError("Sparse matrices are not supported yet. Pass X.toarray().")
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         values = np.asarray(X)
         if values.dtype.kind == "O":

@@ -52,7 +52,7 @@ def faulty_columns(X: Array, names: Sequence[str]) -> list[tuple[str, Column]]:
     """The columns of X that hold a NaN or an infinity, found without a copy of X."""
     with np.errstate(all="ignore"):
         suspect = np.flatnonzero(~np.isfinite(X.sum(axis=0, dtype=np.float64)))
-    return [(names[j], Numbers(X[:, j])) for j in suspect]
+    return [(names[j], Numbers(X[:, j])) for j in suspect.tolist()]
 
 
 def _tally(faults: list[tuple[str, Array]]) -> str:

@@ -30,7 +30,7 @@ def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool
             z = _array_scores(encoding, slopes, data, table, strict)
         elif table is None:
             raise InputError(
-                f"This model finds its columns by name: pass a table with {listed(encoding.variables)}."
+                f"This model needs a table with the columns {listed(encoding.variables)}."
             )
         else:
             z = _formula_scores(encoding, slopes, table, strict)
@@ -54,7 +54,7 @@ def _array_scores(
         X = side_by_side([table.numbers(name, strict) for name in names], table.n_rows)
     if X.shape[1] != encoding.n_columns:
         raise InputError(
-            f"X has {counted(X.shape[1], 'column')}, but the model was fitted on {encoding.n_columns}."
+            f"X has {counted(X.shape[1], 'column')}, but the model has {encoding.n_columns}."
         )
     z = _product(X, slopes)
     # A bad cell shows in its row's score, so good data needs no check of its own.

@@ -26,7 +26,7 @@ _LN2 = math.log(2)
 _IN_ORDER = {**OPTIONS, "fastmath": {"contract"}, "forceinline": True}
 
 
-@overload(binomial.decay, jit_options=_IN_ORDER, strict=False)
+@overload(binomial.decay, jit_options=_IN_ORDER, strict=False)  # type: ignore[untyped-decorator]
 def _decay(z: Any) -> Callable[[float], float]:
     def series(z: float) -> float:
         # e^x = 2^k e^r with |r| <= ln(2)/2; 2^k is built from its exponent bits.
@@ -42,7 +42,7 @@ def _decay(z: Any) -> Callable[[float], float]:
     return series
 
 
-@overload(binomial.log1p, jit_options=_IN_ORDER, strict=False)
+@overload(binomial.log1p, jit_options=_IN_ORDER, strict=False)  # type: ignore[untyped-decorator]
 def _log1p(small: Any) -> Callable[[float], float]:
     def series(small: float) -> float:
         # ln(1 + s) = 2 atanh(t), where t = s / (2 + s) is at most 1/3.

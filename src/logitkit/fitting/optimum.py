@@ -13,6 +13,7 @@ from logitkit.fitting.aliasing import Rank, find_rank, whitened
 from logitkit.fitting.sampled import fit_with_sample, is_worth_sampling
 from logitkit.fitting.separation import Separation, find_separation
 from logitkit.loss import Loss
+from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.loop import Solution, Status, run
 from logitkit.solvers.newton import newton
 from logitkit.typedefs import Array
@@ -52,13 +53,13 @@ def find_optimum(loss: Loss, null: Array, design: Design) -> Optimum:
             return Optimum(loss, solution, rank)
         if loss.ridge is None and (separation := find_separation(loss, rank, solution.theta)):
             return Optimum(loss, solution, rank, separation)
-        loss, theta = _whitened_at(loss, rank, solution.theta)
+        loss, theta = _rebased(loss, rank, solution.theta)
         further = run(newton(loss, theta, persist=True), _NEWTON_STEPS // 2)
         solution = further._replace(steps=solution.steps + further.steps)
     raise ConvergenceError(
-        f"The fit did not converge in {solution.steps} steps. The data are very close to "
-        "separated or collinear: look for extreme values, or add a ridge penalty "
-        "(alpha=0.01, l1_ratio=0)."
+        f"The fit did not converge in {solution.steps} steps. The data are so close to separated "
+        "that rounding decides some coefficient. Look for extreme values and rare levels, or add "
+        "a ridge penalty (alpha=0.01, l1_ratio=0)."
     )
 
 
@@ -74,11 +75,17 @@ def _attempt(loss: Loss, null: Array, design: Design) -> Solution:
     return run(newton(loss, null, n_if_null=design.response.total), _NEWTON_STEPS)
 
 
-def _whitened_at(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
-    """The same loss in a basis where the Hessian at `theta` is the identity, if it has one."""
+def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
+    """The same loss and point, in the best basis for the curvature at `theta`."""
+    centred = loss.centred(theta)
+    # The columns themselves come first. Their zeros are exact, so a column whose rows are all
+    # predicted to within 1e-20 is not drowned by the rounding of the other rows.
+    plain = replace(loss, basis=np.eye(len(centred))[:, rank.kept])
+    if Cholesky(plain.evaluate(centred[rank.kept], hessian=True).hessian).is_reliable():
+        return plain, centred[rank.kept]
     root = loss.hessian_root(theta)
     root[:, rank.dropped()] = 0.0
     local = find_rank(root, loss)
     if len(local.kept) < len(rank.kept) or local.triangle.diagonal().min() < 1e-140:
         return loss, theta
-    return replace(loss, basis=local.basis()), local.whiten(loss.centred(theta))
+    return replace(loss, basis=local.basis()), local.whiten(centred)

@@ -100,8 +100,8 @@ def _compute(fit: Fit, optimum: Optimum) -> Array | None:
         inner = factor.solve(np.eye(len(theta)))
         if fit.weighting == "sampling":
             inner = inner @ _meat(loss, theta) @ inner * (fit.n_used / max(fit.n_used - 1, 1))
-        cov = loss.raw(loss.raw(inner).T)
-    cov = (cov + cov.T) / 2
+        product = loss.raw(loss.raw(inner).T)
+    cov: Array = (product + product.T) / 2
     dropped = [alias.column for alias in fit.aliases]
     cov[dropped, :] = cov[:, dropped] = math.nan
     return cov

@@ -59,7 +59,7 @@ class Dense:
 
     def gram_root(self, weights: Array) -> Array:
         """A triangle R with RᵀR = gram(weights). It keeps the digits that the Gram squares away."""
-        return np.linalg.qr(self._weighted(weights, None), mode="r")
+        return _triangle(self._weighted(weights, None))
 
     def squares(self, weights: Array) -> Array:
         """The diagonal of gram(weights)."""
@@ -76,7 +76,11 @@ class Dense:
 
 def stack_roots(first: Array, second: Array) -> Array:
     """The Gram root of two batches together."""
-    return np.linalg.qr(np.vstack([first, second]), mode="r")
+    return _triangle(np.vstack([first, second]))
+
+
+def _triangle(values: Array) -> Array:
+    return np.asarray(np.linalg.qr(values, mode="r"))
 
 
 def can_sweep(raw: Array) -> bool:

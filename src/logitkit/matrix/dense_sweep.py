@@ -14,9 +14,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types, uint64
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-from logitkit.compiler import kernel
+from logitkit.compiler import inlined, kernel
 from logitkit.typedefs import Array
 
 _ROWS_PER_STREAM = 8
@@ -63,7 +63,7 @@ def _flattened(raw: Array) -> tuple[Array, int, int]:
     return flat, row_step, column_step
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading array[index] into cache. An index past the end is harmless."""
 
@@ -79,7 +79,7 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
-@register_jitable(forceinline=True, _nrt=False)
+@inlined(_nrt=False)
 def _load_row(per_row: Any, row: Any, tile: Any, slot: Any, constant: float) -> None:
     """Put a row's starting score, outcome and weight into a column of the tile."""
     y, weights, offset = per_row
@@ -213,13 +213,13 @@ def _by_columns(
         sums[j + 2] = products[j]
 
 
-@register_jitable(forceinline=True, fastmath=False)
+@inlined(fastmath=False)
 def _minus(value: float, centre: float) -> float:
     # Compiled without reordering, so that centring always comes before multiplying.
     return value - centre
 
 
-@register_jitable(forceinline=True, fastmath={"reassoc"}, _nrt=False)
+@inlined(fastmath={"reassoc"}, _nrt=False)
 def _total(values: Any, count: int) -> float:
     total = 0.0
     for i in range(uint64(count)):
@@ -227,7 +227,7 @@ def _total(values: Any, count: int) -> float:
     return total
 
 
-@register_jitable(forceinline=True)
+@inlined()
 def _four_columns(j: int, p: int, step: int, row: int) -> tuple[Any, Any, Any, Any]:
     """Where `row` lies in column j and in the next three."""
     return (

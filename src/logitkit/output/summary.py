@@ -64,9 +64,8 @@ def _warnings(fit: Fit, terms: list[str]) -> list[str]:
         return [
             f"NOT CONVERGED: the data are separated through {names}, so there is no finite optimum."
         ]
-    return [
-        f"NOT CONVERGED: gradient descent stopped after {counted(fit.steps, 'step')}, short of the optimum."
-    ]
+    steps = counted(fit.steps, "step")
+    return [f"NOT CONVERGED: gradient descent stopped after {steps}, short of the optimum."]
 
 
 def _description(fit: Fit, encoding: Encoding, outcome: Outcome) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from logitkit import progress
 from logitkit.design.files import is_parquet, is_spreadsheet
-from logitkit.errors import FileError, first_line
+from logitkit.errors import FileError
 from logitkit.output.atomic import replacing
 
 # What a spreadsheet would run. A sign before nothing but a number, or alone, is harmless.
@@ -50,7 +50,7 @@ def write_text(table: Any, stream: Any, delimiter: str, verbatim: bool) -> int:
                 column = column.cast(pa.string())
             except pa.ArrowException as error:
                 raise FileError(
-                    f"Column {name!r} cannot be written as text ({first_line(error)}). Write Parquet instead."
+                    f"Column {name!r} holds {column.type} values. Write Parquet instead."
                 ) from error
             distinct = pc.unique(column)
             needs_quotes |= _any_match(distinct, f'["\r\n{delimiter}]')

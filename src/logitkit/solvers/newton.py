@@ -17,6 +17,7 @@ _AIM = PROMISED_ERROR / 50
 _NEAR = 1e-4
 _DRIFT_SHIFT = 0.5
 _MAX_R_SQUARED = 0.5
+_SETTLED = 1e-10
 _DAMPING = 1e-9
 
 
@@ -46,6 +47,10 @@ def newton(
                 yield State(point.theta + step, point.loss - decrement / 2, Status.CONVERGED)
             if shift > _DRIFT_SHIFT and not persist:
                 yield State(point.theta, point.loss, Status.DRIFTING)
+            if shift > _DRIFT_SHIFT:
+                # Rounding in the settled coefficients would hide the slope of the others.
+                step[np.abs(step) < _SETTLED * np.abs(point.theta)] = 0.0
+                decrement = -float(point.gradient.dot(step))
         yield State(point.theta, point.loss)
 
         if n_if_null:

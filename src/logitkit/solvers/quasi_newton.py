@@ -99,14 +99,15 @@ def quasi_newton(
 
 def _solve_with_memory(factor: Cholesky, pairs: Sequence[_Pair], gradient: Array) -> Array:
     """L-BFGS's two loops, with `factor` as the starting matrix."""
-    vector = gradient
+    vector: Array = gradient
     shares = []
     for pair in reversed(pairs):
         shares.append(pair.step.dot(vector) / pair.curvature)
         vector = vector - shares[-1] * pair.change
     # The starting matrix is rescaled to match the curvature that the last step met.
     last = pairs[-1]
-    vector = factor.solve(vector) * (last.curvature / last.change.dot(factor.solve(last.change)))
+    scale = last.curvature / float(last.change.dot(factor.solve(last.change)))
+    vector = scale * factor.solve(vector)
     for pair, share in zip(pairs, reversed(shares), strict=True):
         vector += (share - pair.change.dot(vector) / pair.curvature) * pair.step
     return vector
