@@ -101,7 +101,7 @@ def predicted_classes(
     if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
         raise InputError(f"threshold must lie between 0 and 1, not {quoted(threshold)}.")
     other = classes[1 - classes.index(positive)]
-    return np.where(probability >= threshold, positive, other)
+    return np.array([other, positive]).take(probability >= threshold)
 
 
 def _events(column: Column, name: str, positive: Any) -> tuple[Array, Outcome]:

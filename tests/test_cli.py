@@ -1,0 +1,143 @@
+"""The command line, in a process of its own."""
+
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from oracles import T_COEF
+
+import logitkit as lk
+from logitkit import progress
+from logitkit.cli.console import showing_progress
+
+FORMULA = "late ~ dep_delay + np.log(distance) + carrier + origin + weekday"
+
+
+@pytest.fixture
+def cli(tmp_path, T):
+    T.to_csv(tmp_path / "T.csv", index=False)
+    lk.fit("y ~ x", T).save(tmp_path / "T.json")
+
+    def run(*arguments, status=0):
+        command = [sys.executable, "-m", "logitkit", *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+def test_fit_then_predict_agrees_with_statsmodels(cli, tmp_path, flights, flights_path):
+    other = smf.logit(FORMULA, flights).fit(disp=0)
+    assert "The event is 1" in cli("fit", flights_path, FORMULA, "-o", "late.json").stdout
+    cli("predict", "late.json", flights_path, "-o", "scored.csv")
+    scored = pd.read_csv(tmp_path / "scored.csv")
+    assert scored[flights.columns].equals(flights)
+    assert_allclose(scored.probability, other.predict(), atol=1e-5)
+    assert np.array_equal(scored.prediction, other.predict() >= 0.5)
+
+    descent = json.loads(
+        cli("fit", flights_path, FORMULA, "--json", "--solver", "gd", "--steps", 20_000).stdout
+    )
+    se = other.bse[descent["terms"]]
+    assert np.abs((descent["coef"] - other.params[descent["terms"]]) / se).max() < 1e-4
+    assert_allclose(descent["se"], se, rtol=1e-4)
+    assert_allclose([descent["loglik"], descent["n_used"]], [other.llf, 5000])
+
+
+def test_fit_options(cli, tmp_path):
+    (tmp_path / "w.csv").write_text("x,y,n,o\n0,1,10,0\n0,0,30,0\n1,1,30,1\n1,0,10,1\n,0,1,0\n")
+    options = ["--weights", "n", "--offset", "o", "--positive", "0", "--missing", "drop", "--json"]
+    done = cli("fit", "w.csv", "y ~ x + I(2 * x)", *options)
+    coef = json.loads(done.stdout)["coef"]
+    assert_allclose(coef[:2], [-T_COEF[0], -T_COEF[1] - 1], atol=1e-6)
+    assert coef[2] is None
+    assert "1 row with missing values" in done.stderr
+
+
+def test_predict_keeps_every_row_and_cell(cli, tmp_path):
+    rows = 'id,x,note\n007,0,"a, ""b""\nc"\n1e3,oops,NA\n-5,1.00,\n'
+    (tmp_path / "new.csv").write_text(rows)
+    assert (
+        "1 row of 3"
+        in cli("predict", "T.json", "new.csv", "-o", "out.csv.gz", "--invalid", "nan").stderr
+    )
+    scored, given = (
+        pd.read_csv(tmp_path / name, dtype=str, na_filter=False)
+        for name in ("out.csv.gz", "new.csv")
+    )
+    assert scored[given.columns].equals(given)
+    assert scored.prediction.tolist() == ["0", "", "1"]
+
+
+def test_parquet_output_has_types(cli, tmp_path):
+    (tmp_path / "new.csv").write_text("id,x\n007,0\n008,1\n")
+    cli("predict", "T.json", "new.csv", "-o", "out.parquet")
+    scored = pd.read_parquet(tmp_path / "out.parquet")
+    assert (scored.id.tolist(), scored.x.tolist()) == (["007", "008"], [0, 1])
+    assert_allclose(scored.probability, [0.25, 0.75], atol=1e-6)
+
+
+def test_cells_stay_text_in_a_spreadsheet(cli, tmp_path):
+    (tmp_path / "new.csv").write_text("=h,x\n=1+1,0\n@SUM(A1),0\n-2+3,0\n-2.5,0\n-,0\n")
+
+    def first_column(*options):
+        lines = cli("predict", "T.json", "new.csv", *options).stdout.splitlines()
+        return [line.split(",")[0] for line in lines]
+
+    assert first_column() == ["'=h", "'=1+1", "'@SUM(A1)", "'-2+3", "-2.5", "-"]
+    assert first_column("--verbatim")[:2] == ["=h", "=1+1"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["fit", "absent.csv", "y ~ x"], "no file absent.csv"),
+        (["fit", "T.csv", "y ~ z\x1b[2J"], "Cannot read the formula"),
+        (["fit", "bad.csv", "y ~ x"], "--missing drop"),
+        (["fit", "T.csv", "y ~ I(2 * y)"], "separated"),
+        (["fit", "T.csv", "y ~ x", "--solver", "gd", "--learning-rate", "5"], "is safe"),
+        (["fit", "T.csv", "y ~ x", "--steps", "5"], "--solver gd"),
+        (["predict", "T.csv", "T.csv"], "not a logitkit model"),
+        (["predict", "T.json", "bad.csv"], "--invalid nan"),
+        (["predict", "T.json", "scored.csv"], "--prefix"),
+    ],
+)
+def test_bad_input_gets_one_line_and_damages_nothing(cli, tmp_path, arguments, cause):
+    (tmp_path / "bad.csv").write_text("x,y\n1,0\n,1\n")
+    (tmp_path / "scored.csv").write_text("x,probability\n1,0\n")
+    (tmp_path / "out").write_text("earlier")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    done = cli(*arguments, "-o", "out", status=1)
+    assert cause in done.stderr.splitlines()[-1]
+    assert "\x1b" not in done.stderr
+    assert not done.stdout
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_output_cannot_replace_an_input(cli):
+    assert "replace the input" in cli("fit", "T.csv", "y ~ x", "-o", "./T.csv", status=1).stderr
+    assert "replace the input" in cli("predict", "T.json", "T.csv", "-o", "T.json", status=1).stderr
+
+
+def test_help_and_usage(cli):
+    assert "np.log(a)" in cli("fit", "--help").stdout
+    assert "--missing" in cli("fit", "T.csv", "y ~ x", "--mising", "drop", status=2).stderr
+
+
+def test_long_work_shows_progress_on_standard_error(capsys):
+    said = ""
+    with showing_progress():
+        progress.report("Fitting", 20, 1000)
+        for _ in range(300):
+            time.sleep(0.1)
+            if said := capsys.readouterr().err:
+                break
+    assert said.startswith("Fitting: 20 of 1,000")

@@ -1,0 +1,126 @@
+"""Saving and loading."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import T_COEF, T_SE, random_frame
+
+import logitkit as lk
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    formula = "y ~ scale(x) + x + bs(u, df=4) + C(g, Sum) * h"
+    lk.fit(formula, random_frame(0), offset="k").save(tmp_path / "m.json")
+    return tmp_path / "m.json"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"alpha": 0.1, "l1_ratio": 0}, {"sampling_weights": "u"}, {"trials": "k"}, {"positive": 0},
+     {"solver": lk.GradientDescent(steps=1)}],
+)  # fmt: skip
+@pytest.mark.parametrize("door", ["formula", "frame", "array"])
+def test_a_model_comes_back_whole(tmp_path, door, options):
+    frame = random_frame(1).assign(z=lambda d: 2 * d.x)
+    data = frame[["x", "z"]].to_numpy() if door == "array" else frame[["x", "z"]]
+    options = {key: frame[v] if isinstance(v, str) else v for key, v in options.items()}
+    model = lk.fit(*(("y ~ x + z", frame) if door == "formula" else (data, frame.y)), **options)
+    model.save(tmp_path / "m.json")
+    json.loads((tmp_path / "m.json").read_text(), parse_constant=pytest.fail)
+    loaded = lk.load(tmp_path / "m.json")
+    assert str(loaded) == str(model)
+    assert loaded.table().equals(model.table())
+    assert np.array_equal(loaded.predict_proba(data), model.predict_proba(data))
+    assert np.array_equal(loaded.predict(data), model.predict(data))
+
+
+def test_version_1_of_the_format_opens():
+    """The file holds table T with x as a level, and a second copy of x through scale()."""
+    model = lk.load(FIXTURES / "model-v1.json")
+    assert model.terms == ["Intercept", "g[T.b]", "scale(x)"]
+    assert_allclose(model.coef, [*T_COEF, np.nan], atol=1e-6)
+    assert_allclose(model.se, [*T_SE, np.nan], rtol=1e-6)
+    assert_allclose(model.loglik, 20 * np.log(0.25) + 60 * np.log(0.75))
+    assert model.predict({"g": ["a", "b"], "x": [0, 1]}).tolist() == ["no", "yes"]
+
+
+def test_code_in_a_file_is_never_run(saved, tmp_path):
+    fields, marker = json.loads(saved.read_text()), tmp_path / "ran"
+    fields["formula_encoding"]["factors"][0]["expression"] = f"x + open({str(marker)!r}, 'w')"
+    saved.write_text(json.dumps(fields))
+    with pytest.raises(lk.FileError, match="damaged"):
+        lk.load(saved)
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("late,x\n", "not valid JSON"),
+        ("[" * 100_000, "not valid JSON"),
+        ("{}", "not a logitkit model"),
+        ('{"format": "logitkit-model", "version": 2}', "Upgrade"),
+        ('{"format": "logitkit-model", "version": 1}', "damaged"),
+    ],
+    ids=range(5),
+)
+def test_other_files_are_refused(tmp_path, text, cause):
+    (tmp_path / "m.json").write_text(text)
+    with pytest.raises(lk.FileError, match=cause):
+        lk.load(tmp_path / "m.json")
+
+
+def slots(value):
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in list(keys)[:12]:
+        yield value, key
+        if not (isinstance(value, list) and key and isinstance(value[key], list)):
+            yield from slots(value[key])
+
+
+def test_any_damaged_field_gives_only_our_errors(saved):
+    fields, frame, refused = json.loads(saved.read_text()), random_frame(0, 5), 0
+    for holder, key in slots(fields):
+        original = holder[key]
+        for holder[key] in (None, -1, 10**400, "x", [], {}, True):
+            saved.write_text(json.dumps(fields))
+            try:
+                model = lk.load(saved)
+                model.predict(frame)
+                str(model)
+            except lk.LogitkitError:
+                refused += 1
+        holder[key] = original
+    assert refused > 500
+
+
+def test_a_failed_save_leaves_the_old_file(saved, T, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(lk.FileError, match="No space left"):
+        lk.fit("y ~ x", T).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+def test_saving_keeps_links_and_permissions(saved, T):
+    link = saved.with_name("link.json")
+    link.symlink_to(saved)
+    saved.chmod(0o600)
+    lk.fit("y ~ x", T).save(link)
+    assert link.is_symlink()
+    assert saved.stat().st_mode & 0o777 == 0o600
+    assert lk.load(saved).terms == ["Intercept", "x"]
