@@ -10,7 +10,7 @@ import logitkit as lk
 
 X = np.repeat([0, 1], 40)
 Y = np.repeat([1, 0, 1, 0], [10, 30, 30, 10])
-RATES = {"small": 0.003, "good": 0.05, "too large": 0.2}
+RATES = {"small": 0.003, "good": 0.05, "too large": 0.16}
 
 
 def history(rate):

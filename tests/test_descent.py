@@ -39,7 +39,7 @@ def test_a_start_at_the_optimum_is_no_divergence(T):
 @pytest.mark.parametrize("seed", range(4))
 def test_its_own_rate_converges_on_raw_units(seed):
     X, y = random_problem(seed)
-    X = (X + [2020, 0, 5, 0]) * [1, 1e6, 1e-4, 1]
+    X = (X + np.array([2020, 0, 5, 0])) * [1, 1e6, 1e-4, 1]
     model = lk.fit(X, y, solver=lk.GradientDescent())
     assert_at_optimum(model, X, y)
     history, J = model.history, lk.objective(X, y)

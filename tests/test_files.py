@@ -105,6 +105,25 @@ def test_a_bad_line_or_cell_is_named(write, text, ending, cause):
         lk.fit("y ~ x", write(text + ending))
 
 
+def test_a_point_among_semicolons_needs_evidence(write, T):
+    T["x"] = np.array(["598", "1.598"])[T.x]
+    with pytest.raises(lk.InputError, match="thousands or decimals"):
+        lk.fit("y ~ x", write(T.to_csv(index=False, sep=";")))
+    model = lk.fit("y ~ x", write(T.assign(share=0.25).to_csv(index=False, sep=";")))
+    assert_allclose(model.coef[1] * (1.598 - 598), T_COEF[1], atol=1e-6)
+
+
+def test_an_accent_is_one_level_however_it_is_composed(write, T):
+    T["x"] = np.where(T.x, np.resize(["\u00e9", "e\u0301"], 80), "a")
+    assert_allclose(lk.fit("y ~ x", write(T.to_csv(index=False))).coef, T_COEF, atol=1e-6)
+
+
+def test_levels_with_spaces_are_found_in_a_file(write, T):
+    T["x"] = np.array([" a", " b"])[T.x]
+    scored = lk.fit("y ~ x", T).predict_proba(write(T.to_csv(index=False)))
+    assert_allclose(scored[[0, -1]], [0.25, 0.75], atol=1e-6)
+
+
 def test_codes_that_are_mostly_numbers_are_levels(write, flights):
     flights["stops"] = np.array(["0", "1", "2", "3+"])[flights.month % 4]
     assert lk.fit("late ~ stops", write(flights.to_csv(index=False))).terms[-1] == "stops[T.3+]"

@@ -183,7 +183,7 @@ def predict(
         from logitkit.output.table_file import write_table, write_text
 
         model = lk.load(model_file)
-        table, untyped = read_files(data)
+        table, text = read_files(data)
         names = [f"{prefix}probability", f"{prefix}prediction"]
         if taken := [name for name in names if name in table.column_names]:
             raise lk.InputError(
@@ -191,14 +191,14 @@ def predict(
             )
         with warnings.catch_warnings(action="ignore", category=lk.LogitkitWarning):
             probability = model.predict_proba(
-                arrow_table(table, untyped), offset, invalid=invalid.value
+                arrow_table(table, text), offset, invalid=invalid.value
             )
         unscored = np.isnan(probability)
         labels = predicted_classes(probability, threshold, model.classes, model.positive)
         for name, values in zip(names, (probability, labels), strict=True):
             table = table.append_column(name, pa.array(values, mask=unscored))
         if output is not None:
-            n_marked = write_table(table, output, untyped, verbatim)
+            n_marked = write_table(table, output, text is not None, verbatim)
     if output is None:
         n_marked = write_text(table, sys.stdout.buffer, ",", verbatim)
     if unscored.any():

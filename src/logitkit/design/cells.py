@@ -8,15 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.design.arrow import to_levels
-from logitkit.design.columns import BOOLEAN_WORDS, Column, Levels, Numbers
+from logitkit.design.arrow import from_dictionary, to_levels
+from logitkit.design.columns import BOOLEAN_WORDS, Column, Levels, Numbers, tidy
 from logitkit.errors import InputError, quoted
-from logitkit.typedefs import Array
+from logitkit.typedefs import Array, Label
 
 # Missing among numbers. Among text these are levels: NA is also Namibia.
 _MISSING_WORDS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)?[%$€£¥)\-]?$"
+_DECIMAL = r"^\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*$"
+_GROUPED = r"^\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*$"
+_EVIDENCE_ROWS = 1000
 _EXACT_INTEGERS = 2.0**53
 
 # Numbers mixed with other cells are codes (1, 2, 3+) only if there are few distinct
@@ -25,43 +28,65 @@ _MAX_CODES = 12
 _RARE_SHARE = 0.02
 
 
-def read_cells(cells: Any, name: str, as_levels: bool = False) -> Column:
-    """Numbers if all cells are, else booleans if all are true or false, else text.
+class TextCells:
+    """Reads the columns of one text file."""
 
-    With `as_levels`, the user has said that the column is categorical, so no mixture is refused.
-    """
-    values = _plain_numbers(cells)
-    if values is None:
-        words = text_levels(cells, name)
-        lowered = _lowered(words)
-        numbers, readable = _as_numbers(lowered)
-        if not readable.all():
-            if {str(label).lower() for label in words.labels} <= {*BOOLEAN_WORDS, *_MISSING_WORDS}:
-                return Numbers(spelled_numbers(words)[0], boolean=True)
-            if not as_levels:
-                _refuse_stray_cells(words, lowered, readable, name)
-            return words
-        values = words.per_row(numbers, np.nan)
-    if as_levels and (np.abs(values) >= _EXACT_INTEGERS).any():
-        return text_levels(cells, name)  # long identifiers would collide as floats
-    return Numbers(values)
+    def __init__(self, table: Any, delimiter: str) -> None:
+        # Semicolons come from places that write 1598 as 1.598, unless the file shows otherwise.
+        self._points_may_group = delimiter == ";" and not any(
+            _has_decimal_point(cells[:_EVIDENCE_ROWS]) for cells in table.columns
+        )
+
+    def column(self, cells: Any, name: str, as_levels: bool) -> Column:
+        """Numbers if all cells are, else booleans if all are true or false, else text.
+
+        With `as_levels`, the user has said that the column is categorical, so any mixture goes.
+        """
+        values = _plain_numbers(cells)
+        if values is None:
+            words = self.levels(cells, name)
+            lowered = _lowered(words)
+            numbers, readable = _as_numbers(lowered)
+            if not readable.all():
+                if set(lowered.to_pylist()) <= {*BOOLEAN_WORDS, *_MISSING_WORDS}:
+                    return Numbers(spelled_numbers(words)[0], boolean=True)
+                if not as_levels:
+                    _refuse_stray_cells(words, lowered, readable, name)
+                return words
+            values = words.per_row(numbers, np.nan)
+        if not as_levels:
+            self._refuse_ambiguous_points(cells, name)
+        elif (np.abs(values) >= _EXACT_INTEGERS).any():
+            return self.levels(cells, name)  # long identifiers would collide as floats
+        return Numbers(values)
+
+    def numbers(self, cells: Any, name: str) -> Column:
+        """Numbers where that is quick; else the text, for `spelled_numbers` to go through."""
+        self._refuse_ambiguous_points(cells, name)
+        values = _plain_numbers(cells)
+        return self.levels(cells, name) if values is None else Numbers(values)
+
+    def levels(self, cells: Any, name: str) -> Levels:
+        """The cells as spelled, without the spaces round them."""
+        raw = to_levels(cells, name)
+        words: list[Label | None] = [tidy(str(label)) or None for label in raw.labels]
+        return raw if tuple(words) == raw.labels else from_dictionary(raw.codes, words, False)
+
+    def _refuse_ambiguous_points(self, cells: Any, name: str) -> None:
+        if not self._points_may_group:
+            return
+        grouped = cells.filter(pc.match_substring_regex(cells, _GROUPED))
+        if len(grouped) and not _has_decimal_point(cells):
+            raise InputError(
+                f"Column {quoted(name)} holds {quoted(grouped[0].as_py())}, and in a file with "
+                "semicolons that point could mark thousands or decimals. Save the numbers without "
+                "thousands separators, or the file with commas between cells."
+            )
 
 
-def read_numbers(cells: Any, name: str) -> Column:
-    """Numbers where that is quick; else the text, for `spelled_numbers` to go through."""
-    values = _plain_numbers(cells)
-    return text_levels(cells, name) if values is None else Numbers(values)
-
-
-def text_levels(cells: Any, name: str) -> Levels:
-    """The cells as spelled, without the spaces round them."""
-    raw = to_levels(cells, name)
-    trimmed = [str(label).strip() for label in raw.labels]
-    labels = tuple(sorted(set(trimmed) - {""}))
-    if labels == raw.labels:
-        return raw
-    index = {label: position for position, label in enumerate(labels)}
-    return Levels(raw.per_row([index.get(label, -1) for label in trimmed], -1), labels)
+def _has_decimal_point(cells: Any) -> bool:
+    decimal = pc.match_substring_regex(cells, _DECIMAL)
+    return bool(pc.any(pc.and_not(decimal, pc.match_substring_regex(cells, _GROUPED))).as_py())
 
 
 def spelled_numbers(words: Levels) -> tuple[Array, Array]:

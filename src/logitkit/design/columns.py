@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -83,13 +84,19 @@ def whole_as_int(labels: Iterable[Label]) -> tuple[Label, ...]:
     return labels
 
 
+def tidy(text: str) -> str:
+    """A cell without the spaces round it, and with one spelling for each accented letter."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def positions(values: Iterable[Label], labels: Sequence[Label]) -> list[int]:
     """Where each value is among the labels, or -1.
 
     A text cell also finds the number or boolean that it spells, and the other way round,
     because files and command lines have only text.
     """
-    index = {label: position for position, label in enumerate(labels)}
+    index: dict[Label, int] = {tidy(v): i for i, v in enumerate(labels) if isinstance(v, str)}
+    index.update({label: position for position, label in enumerate(labels)})
     return [index[v] if v in index else index.get(_other_spelling(v), -1) for v in values]
 
 

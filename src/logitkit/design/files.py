@@ -14,6 +14,7 @@ from typing import Any, TextIO
 import pyarrow as pa
 
 from logitkit import progress
+from logitkit.design.cells import TextCells
 from logitkit.errors import FileError, counted, first_line
 
 _DELIMITERS = ",\t;|"
@@ -36,19 +37,21 @@ def matching_paths(source: str | os.PathLike[str]) -> list[str]:
     return [name] if os.path.exists(name) else sorted(glob.glob(name))
 
 
-def read_files(source: str | os.PathLike[str]) -> tuple[Any, bool]:
-    """An Arrow table of the file or files, and whether its cells are untyped text."""
+def read_files(source: str | os.PathLike[str]) -> tuple[Any, TextCells | None]:
+    """An Arrow table of the file or files, and how to read its cells if they are untyped text."""
     paths = matching_paths(source)
     if not paths:
         raise FileError(f"There is no file {os.fspath(source)}.")
-    tables = [_read_file(path) for path in paths]
-    for path, table in zip(paths, tables, strict=True):
-        if table.schema != tables[0].schema or is_parquet(path) != is_parquet(paths[0]):
-            raise FileError(f"{path} does not have the same columns as {paths[0]}.")
-    return pa.concat_tables(tables), not is_parquet(paths[0])
+    tables, delimiters = zip(*map(_read_file, paths), strict=True)
+    for path, table, delimiter in zip(paths, tables, delimiters, strict=True):
+        if table.schema != tables[0].schema or delimiter != delimiters[0]:
+            raise FileError(f"{path} does not have the same columns and format as {paths[0]}.")
+    table = pa.concat_tables(tables)
+    return table, TextCells(table, delimiters[0]) if delimiters[0] else None
 
 
-def _read_file(path: str) -> Any:
+def _read_file(path: str) -> tuple[Any, str | None]:
+    """The table and, for a text file, its delimiter."""
     if is_spreadsheet(path):
         raise FileError(f"{path} is a spreadsheet, which cannot be read yet. Save it as CSV.")
     progress.report(f"Reading {path}")
@@ -56,7 +59,7 @@ def _read_file(path: str) -> Any:
         if is_parquet(path):
             from pyarrow import parquet
 
-            return parquet.ParquetFile(path).read()
+            return parquet.ParquetFile(path).read(), None
         return _read_text(path)
     except UnicodeDecodeError as error:
         raise FileError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
@@ -75,7 +78,7 @@ def _header(path: str, delimiter: str) -> list[str]:
         return next(filter(None, csv.reader(text, delimiter=delimiter)), [])
 
 
-def _read_text(path: str) -> Any:
+def _read_text(path: str) -> tuple[Any, str]:
     from pyarrow import csv as arrow_csv
 
     headers = {delimiter: _header(path, delimiter) for delimiter in _DELIMITERS}
@@ -102,7 +105,7 @@ def _read_text(path: str) -> Any:
     last_cell = (table.num_rows and table.column(-1)[-1].as_py()) or ""
     if "\n" in last_cell or "\r" in last_cell:
         _refuse_bad_line(path, delimiter, len(names))
-    return table
+    return table, delimiter
 
 
 def _refuse_bad_line(path: str, delimiter: str, width: int) -> None:

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.design.columns import Column, Levels, Numbers
+from logitkit.design.columns import Column, Levels, Numbers, tidy
 from logitkit.errors import InputError, listed, quoted, suggestion
 from logitkit.typedefs import Array
 
+if TYPE_CHECKING:
+    from logitkit.design.cells import TextCells
+
 
 class Table:
-    """`fetch(i)` gives the values of column i. `untyped` marks the cells of a text file."""
+    """`fetch(i)` gives the values of column i. `text` reads them if they are a text file's."""
 
     def __init__(
-        self, names: Sequence[Any], n_rows: int, fetch: Callable[[int], Any], untyped: bool = False
+        self,
+        names: Sequence[Any],
+        n_rows: int,
+        fetch: Callable[[int], Any],
+        text: TextCells | None = None,
     ) -> None:
-        self.names = [str(name).strip() if untyped else str(name) for name in names]
-        self.n_rows, self._fetch, self._untyped = n_rows, fetch, untyped
+        self.names = [tidy(str(name)) if text else str(name) for name in names]
+        self.n_rows, self._fetch, self._text = n_rows, fetch, text
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._positions.setdefault(name, []).append(position)
@@ -33,26 +40,20 @@ class Table:
 
     def column(self, name: str, as_levels: bool = False) -> Column:
         """The column as whatever its values make it, unless `as_levels`."""
-        if self._untyped:
-            from logitkit.design.cells import read_cells
-
-            return read_cells(self._values(name), name, as_levels)
+        if self._text:
+            return self._text.column(self._values(name), name, as_levels)
         return as_column(self._values(name), name, as_levels)
 
     def levels(self, name: str) -> Levels:
         """The column as labels; a text file's are as spelled."""
-        if self._untyped:
-            from logitkit.design.cells import text_levels
-
-            return text_levels(self._values(name), name)
+        if self._text:
+            return self._text.levels(self._values(name), name)
         return self.column(name, as_levels=True).as_levels()
 
     def numbers(self, name: str, strict: bool = True) -> Numbers:
         """The column as numbers. A cell that is not one is an error if `strict`, else NaN."""
-        if self._untyped:
-            from logitkit.design.cells import read_numbers
-
-            return as_numbers(read_numbers(self._values(name), name), name, strict)
+        if self._text:
+            return as_numbers(self._text.numbers(self._values(name), name), name, strict)
         return as_numbers(self.column(name), name, strict)
 
     def _values(self, name: str) -> Any:
@@ -66,7 +67,7 @@ def is_table(data: Any) -> bool:
     """Whether `data` has named columns, or is the path of a file."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
-    return isinstance(data, str | os.PathLike | Mapping | Table) or hasattr(data, "columns")
+    return isinstance(data, str | os.PathLike | Mapping | Table) or hasattr(type(data), "columns")
 
 
 def open_table(data: Any) -> Table:
@@ -90,14 +91,14 @@ def open_table(data: Any) -> Table:
             return Table(data.columns, len(data), lambda i: data[data.columns[i]])
         return Table(data.columns, len(data), lambda i: data.iloc[:, i])
     if library == "pyarrow" and hasattr(data, "column_names"):
-        return arrow_table(data, untyped=False)
+        return arrow_table(data, None)
     raise InputError(
         "The data must be a pandas, Polars or Arrow table, a dict of columns, or the path of a "
         f"CSV or Parquet file, not {type(data).__name__}."
     )
 
 
-def arrow_table(table: Any, untyped: bool) -> Table:
+def arrow_table(table: Any, text: TextCells | None) -> Table:
     from logitkit.design.arrow import with_declared_order
 
     described = (table.schema.pandas_metadata or {}).get("columns", [])
@@ -107,7 +108,7 @@ def arrow_table(table: Any, untyped: bool) -> Table:
     def fetch(i: int) -> Any:
         return with_declared_order(table.column(i)) if names[i] in declared else table.column(i)
 
-    return Table(names, table.num_rows, fetch, untyped)
+    return Table(names, table.num_rows, fetch, text)
 
 
 def _mapping_table(data: Mapping[Any, Any]) -> Table:

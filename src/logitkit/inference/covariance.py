@@ -68,7 +68,8 @@ def _refusal(fit: Fit) -> str | None:
     if not fit.converged:
         return (
             "Standard errors are not available: they hold only at the optimum, which gradient "
-            f"descent did not reach in {fit.steps:,} steps. Take more steps."
+            f"descent did not reach in {fit.steps:,} steps. Take more steps, or a lower rate if the loss "
+            "goes up and down."
         )
     if fit.alpha:
         return (

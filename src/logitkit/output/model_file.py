@@ -138,6 +138,7 @@ def _check(contents: Contents) -> None:
     _require(fit.n_used > 0, "it was fitted on no rows")
     cov = contents.covariance
     _require(cov is None or cov.shape == (size, size), "the covariance has the wrong shape")
+    _require(cov is None or not (cov.diagonal() < 0).any(), "a variance is negative")
 
 
 def _check_factor(factor: Factor, encoding: FormulaEncoding) -> None:
