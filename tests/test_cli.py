@@ -78,9 +78,10 @@ def test_predict_keeps_every_row_and_cell(cli, tmp_path):
 
 
 def test_parquet_output_has_types(cli, tmp_path):
-    (tmp_path / "new.csv").write_text("id,x\n007,0\n008,1\n")
+    (tmp_path / "new.csv").write_text("id,x,code\n007,0,1E3\n008,1,2\n")
     cli("predict", "T.json", "new.csv", "-o", "out.parquet")
     scored = pd.read_parquet(tmp_path / "out.parquet")
+    assert scored.code.tolist() == ["1E3", "2"]
     assert (scored.id.tolist(), scored.x.tolist()) == (["007", "008"], [0, 1])
     assert_allclose(scored.probability, [0.25, 0.75], atol=1e-6)
 
@@ -125,6 +126,11 @@ def test_bad_input_gets_one_line_and_damages_nothing(cli, tmp_path, arguments, c
 def test_the_output_cannot_replace_an_input(cli):
     assert "replace the input" in cli("fit", "T.csv", "y ~ x", "-o", "./T.csv", status=1).stderr
     assert "replace the input" in cli("predict", "T.json", "T.csv", "-o", "T.json", status=1).stderr
+
+
+def test_predict_refuses_its_own_data_and_unknown_formats_as_output(cli):
+    for output, cause in ("T.csv", "replace the input"), ("out.csv.zip", "not supported"):
+        assert cause in cli("predict", "T.json", "T.csv", "-o", output, status=1).stderr
 
 
 def test_help_and_usage(cli):

@@ -49,6 +49,12 @@ def test_its_own_rate_converges_on_raw_units(seed):
     assert_allclose([J.loss(theta) for theta in history.coef], history.loss)
 
 
+def test_its_own_rate_copes_with_rare_events():
+    X, y = random_problem(0, 20_000, 2)
+    y[np.flatnonzero(y)[40:]] = 0
+    assert_at_optimum(lk.fit(X, y, solver="gd"), X, y)
+
+
 def test_a_rate_that_is_too_large_names_a_safe_one(flights):
     with pytest.raises(lk.ConvergenceError, match="too large") as caught:
         lk.fit("late ~ distance", flights, solver=lk.GradientDescent(0.1, steps=50))
@@ -97,8 +103,9 @@ def test_ridge(T, rate):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"learning_rate": 0}, {"learning_rate": "a"}, {"steps": -1}, {"start": [1]}]
+    "settings",
+    [{"learning_rate": 0}, {"learning_rate": "a"}, {"steps": -1}, {"start": [1]}, {"lr": 1}],
 )
 def test_bad_settings(T, settings):
-    with pytest.raises(lk.InputError, match="must"):
+    with pytest.raises(lk.InputError, match=r"must|no keyword 'lr'"):
         lk.fit("y ~ x", T, solver=lk.GradientDescent(**settings))

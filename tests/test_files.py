@@ -34,6 +34,7 @@ def text(T):
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace("\n", "\n\n"),
         lambda text: text.replace("\n", ",\n"),
+        lambda text: text + "  \n",
         lambda text: "\ufeff" + text,
         lambda text: "\n" + text.strip(),
         lambda text: '"' + text.strip().replace(",", '","').replace("\n", '"\n"') + '"',
@@ -76,6 +77,16 @@ def test_numeric_levels_match_their_text(write, T):
     assert_allclose(model.predict_proba(write("x\n0\n1.0\n")), [0.25, 0.75], atol=1e-6)
 
 
+def test_codes_that_are_the_same_number_stay_apart(write, T):
+    T["x"] = np.array(["1.1", "1.10"])[T.x]
+    assert_allclose(lk.fit("y ~ C(x)", write(T.to_csv(index=False))).coef, T_COEF, atol=1e-6)
+
+
+def test_a_tsv_is_split_at_tabs(write, T):
+    path = write(T.assign(**{"a,b,c,d": 1}).to_csv(index=False, sep="\t"), "d.tsv")
+    assert_allclose(lk.fit("y ~ x", path).coef, T_COEF, atol=1e-6)
+
+
 def test_long_identifiers_stay_apart(write, T):
     T["x"] += 2**60
     for data in (T, write(T.to_csv(index=False))):
@@ -94,6 +105,9 @@ def test_marks_for_missing_among_numbers(write, text, mark):
         ("1,0,5\n", "Line 82 .* has 3 cells"),
         ('\n\n"1\n",0\n1\n', "Line 86 .* has 1 cell"),
         ('1,"0\n1,1\n', "Line 82 .* quote"),
+        ('"1,0\n1,1\n"1",1\n', "Line 82 .* quote"),
+        ('"1,0\n1,1\n1",1\n', "Line 82 .* down to line 84"),
+        ("?,1\n" * 200, r"holds '\?'"),
         ("n/a?,1\n", r"'x' looks numeric, but data row 81 holds 'n/a\?'"),
         ("#DIV/0!,1\n" * 9, "holds '#DIV/0!'"),
         ('"1,204",1\n', "holds '1,204'. Write numbers with a decimal point"),
@@ -140,7 +154,7 @@ def test_codes_that_are_mostly_numbers_are_levels(write, flights):
         ("x,y\n1,1\n".encode("utf-16"), "d.csv", "not UTF-8"),
         ("x,y\n", "d.csv.gz", "cannot be read"),
         ("x,y\n", "d.parquet", "cannot be read"),
-        ("PK", "d.xlsx", "Save it as CSV"),
+        ("PK", "d.xlsx", "not supported"),
     ],
 )
 def test_an_unusable_file_is_named(write, content, name, cause):

@@ -69,6 +69,7 @@ def test_positive_chooses_the_event(T):
 def test_a_declared_order_decides_the_event(T):
     T["y"] = pd.Categorical(np.array(["low", "high"])[T.y], ["low", "unused", "high"])
     assert_is_T(lk.fit("y ~ x", T))
+    assert_is_T(lk.fit(T[["x"]], T[["y"]]))
 
 
 @pytest.mark.parametrize(
@@ -107,6 +108,7 @@ def test_rows_that_never_occur_are_not_data():
     }
     assert_is_T(lk.fit("y ~ g", cells, weights="n"))
     assert_is_T(lk.fit([0, 0, 1, 1, 1e9, 5], cells["y"], weights=cells["n"]))
+    assert_is_T(lk.fit("y ~ g", {"g": list("abc"), "y": [0, 10, 30]}, trials=[0, 40, 40]))
     assert_is_T(lk.fit([0, 1, 7], [10, 30, 0], trials=[40, 40, 0]))
 
 

@@ -48,6 +48,7 @@ def test_columns_are_formulaics(terms):
         ("I((g == 'a') & ~(u < 5))", lambda d: (d.g == "a") & (d.u >= 5)),
         ("I(g != 'a^b')", None),
         ("I(g in ['a', 'c'] or k == 2)", lambda d: (d.g != "b") | (d.k == 2)),
+        ("np.clip(np.round(x, 1), 0, None)", lambda d: d.x.round(1).clip(0)),
         ("np.sin(2 * np.pi * u / 8)", lambda d: np.sin(np.pi * d.u / 4)),
     ],
 )
@@ -66,6 +67,27 @@ def test_awkward_names():
     model = lk.fit("`it's late` ~ I(`a` * `a b`) + np.log(`a b (€)`) + class", frame)
     assert model.terms[1:] == ["I(`a` * `a b`)", "np.log(`a b (€)`)", "class[T.b]", "class[T.c]"]
     assert len(lk.fit("`it's late` ~ . - `a b`", frame).terms) == 6
+
+
+def test_names_that_look_like_something_else():
+    frame = random_frame(2)[["x", "u", "k", "y"]].set_axis([0, 1, "log(u)", "y"], axis=1)
+    assert lk.fit("y ~ .", frame).terms == ["Intercept", "0", "1", "log(u)"]
+    assert lk.fit("y ~ `1` - 1", frame).terms == ["1"]
+    frame["u"] = frame["\u00b5g"] = frame["a.b"] = frame[1]
+    assert len(lk.fit("y ~ `log(u)` + log(u) + sqrt(\u00b5g) + exp(a.b) + a.b", frame).terms) == 6
+
+
+def test_a_stored_index_is_no_predictor(tmp_path):
+    frame = random_frame(2)[["x", "k", "y"]].astype({"k": "category"}).sort_values("y")
+    frame.to_parquet(tmp_path / "d.parquet")
+    for holder in (frame, pa.Table.from_pandas(frame), tmp_path / "d.parquet"):
+        assert lk.fit("y ~ .", holder).terms == ["Intercept", "x", "k[T.2]", "k[T.3]"]
+
+
+def test_periods_can_be_levels():
+    frame = random_frame(2)
+    frame["month"] = pd.period_range("2020-01", periods=4, freq="M")[frame.k]
+    assert lk.fit("y ~ C(month)", frame).terms[1:] == ["C(month)[T.2020-03]", "C(month)[T.2020-04]"]
 
 
 def test_the_outcome_can_be_a_condition():
@@ -142,7 +164,9 @@ def test_a_gap_drops_only_its_row_before_transforms_learn():
         ("y ~ np.cumsum(x)", "not allowed"),
         ("y ~ lag(x)", "not allowed"),
         ("y ~ I(x[::-1])", "not allowed"),
-        ("y ~ I(x.__class__)", "not allowed"),
+        ("y ~ I(x.__class__)", "no column 'x.__class__'"),
+        ("y ~ . - xx", "no column 'xx'"),
+        ("y ~ I(k & 1)", "take conditions"),
         ("print(y) ~ x", "not allowed"),
         ("y ~ np.log(x, u)", "takes 1 argument"),
         ("y ~ bs(x, df=len(x))", "written out"),

@@ -33,6 +33,11 @@ def test_it_is_the_textbook_sum():
     assert_allclose(J.gradient(theta), (h - y) @ with_ones(X))
 
 
+@pytest.mark.parametrize("y", [[0, 1], ["no", "yes"]])
+def test_weights_multiply_the_rows_losses(y):
+    assert_allclose(lk.objective([0, 1], y, weights=[0.5, 7]).loss([0, 0]), 7.5 * np.log(2))
+
+
 def test_it_is_accurate_far_out():
     J = lk.objective([[1.0]], [1])
     assert_allclose(J.loss([0, 100]), np.exp(-100), rtol=1e-14)
@@ -42,6 +47,12 @@ def test_it_is_accurate_far_out():
     assert J.loss([1e308, 1e308]) == 0
     assert np.isfinite(J.loss([-1e308, -1e308]))
     assert J.gradient([-1e308, -1e308]).tolist() == [-1, -1]
+
+
+def test_rows_that_overflow_do_not_spoil_the_others():
+    J = lk.objective([[10.0], [0.0], [0.0]], [1, 0, 1])
+    assert_allclose(J.loss([1, 1e308]), np.log1p(np.e) + np.log1p(1 / np.e))
+    assert_allclose(J.gradient([1, 1e308]), [2 * expit(1) - 1, 0])
 
 
 def test_scipy_finds_the_same_fit():

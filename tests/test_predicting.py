@@ -78,6 +78,24 @@ def test_a_bad_row_is_named_or_gets_nan(frame, column, value, cause):
         ]
 
 
+def test_a_spline_does_not_jump_where_values_pile_up(frame):
+    model = lk.fit("y ~ bs(x, df=6)", frame.assign(x=frame.x.clip(0)))
+    assert np.ptp(model.predict_proba({"x": [-1e-9, 0, 1e-9]})) < 1e-5
+
+
+def test_a_series_is_matched_by_name(frame):
+    model = lk.fit(frame[["x", "u"]], frame.y)
+    assert_allclose(model.predict_proba(frame.loc[0, ["u", "x"]]), model.predict_proba(frame)[0])
+    with pytest.raises(lk.InputError, match="no column 'x'"):
+        lk.fit(frame[["x"]], frame.y).predict_proba(frame.u)
+
+
+@pytest.mark.parametrize("terms", ["v", "I(v == '01')"])
+def test_codes_that_another_program_read_as_numbers(T, terms):
+    model = lk.fit(f"y ~ {terms}", T.assign(v=np.array(["01", "A3"])[T.x]))
+    assert_allclose(model.predict_proba({"v": [1]}), 0.25, atol=1e-6)
+
+
 def test_arrays():
     X, y = random_problem(0)
     model = lk.fit(X, y)

@@ -28,9 +28,6 @@ def test_glm_cases(shared, name, door):
     case, path, options = read_case(shared, name)
     frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
     if door == "descent":
-        if name == "credit":  # nearly separated: descent needs millions of steps
-            assert not lk.fit(case["formula"], path, solver="gd", **options).converged
-            return
         options["solver"] = lk.GradientDescent(steps=20_000)
     model = lk.fit(case["formula"], frame if door == "pandas" else path, **options)
     expected = case["expected"]

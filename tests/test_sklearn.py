@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import logitkit as lk
 
@@ -37,6 +38,18 @@ def test_same_model_as_scikit_learn(parameters, weights):
         assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-5, strict=True)
     assert np.array_equal(ours.predict(X), theirs.predict(X))
     assert np.array_equal(ours.classes_, theirs.classes_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learns_own_checks():
+    results = check_estimator(lk.LogisticRegression(), on_fail=None)
+    assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+
+
+def test_categorical_columns_are_not_taken_for_numbers():
+    frame = random_frame(0).astype({"k": "category"})
+    with pytest.raises(lk.InputError, match="categorical columns yet: 'k'"):
+        lk.LogisticRegression().fit(frame[["x", "k"]], frame.y)
 
 
 def test_same_parameters_as_scikit_learn():

@@ -58,6 +58,12 @@ def test_an_overwhelming_penalty_leaves_the_event_rate(Q):
     assert_allclose(model.coef, [np.log(20 / 30), 0, 0], atol=1e-9)
 
 
+def test_ones_in_place_of_the_intercept_go_unpenalised(T):
+    ridge = {"alpha": 0.1, "l1_ratio": 0}
+    own = lk.fit("y ~ 0 + c + x", T.assign(c=100), **ridge)
+    assert_allclose(own.coef * [100, 1], lk.fit("y ~ x", T, **ridge).coef, atol=1e-6)
+
+
 def test_a_bad_level(T):
     with pytest.raises(lk.InputError, match="between 0 and 1"):
         lk.fit("y ~ x", T).conf_int(95)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
+from logitkit.arguments import checked_call
 from logitkit.design.design import Design, Reading
 from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.gaps import complete_rows, faulty_columns
 from logitkit.design.response import Weighting
-from logitkit.errors import InputError, KeywordError, NonFiniteError, quoted, suggestion
+from logitkit.errors import InputError, NonFiniteError, quoted
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import Options
 from logitkit.inference.covariance import Covariance
@@ -21,6 +21,7 @@ from logitkit.model import Model
 from logitkit.solvers.gradient_descent import GradientDescent
 
 
+@checked_call
 def fit(
     formula_or_X: Any = None,
     data_or_y: Any = None,
@@ -41,7 +42,6 @@ def fit(
     l1_ratio: float = 1.0,
     standardize: bool = True,
     solver: GradientDescent | Literal["auto", "gd"] | None = None,
-    **unknown: Any,
 ) -> Model:
     """Fit a binary logistic regression: `fit(formula, data)` or `fit(X, y)`.
 
@@ -84,10 +84,6 @@ def fit(
     >>> model.predict({"dose": [1, 4]}).tolist()
     [0, 1]
     """
-    for keyword in unknown:
-        known = [name for name in inspect.signature(fit).parameters if "_or_" not in name][:-1]
-        hint = suggestion(keyword, known) or f" The keywords are {', '.join(known[4:])}."
-        raise KeywordError(f"fit has no keyword {quoted(keyword)}.{hint}")
     first, second = _only(formula_or_X, formula, X), _only(data_or_y, data, y)
     if missing not in ("error", "drop"):
         raise InputError(f"missing must be 'error' or 'drop', not {quoted(missing)}.")

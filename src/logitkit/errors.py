@@ -19,8 +19,8 @@ class FormulaError(InputError):
     """The formula cannot be read, or uses something that is not allowed."""
 
 
-class KeywordError(InputError, TypeError):
-    """A keyword is unknown. Also a TypeError, which is what Python raises for that."""
+class InputTypeError(InputError, TypeError):
+    """An argument is unknown or of the wrong type. Also a TypeError, as Python's own would be."""
 
 
 class FileError(InputError):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.arguments import checked_call
 from logitkit.data.rows import Rows
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Reading
@@ -16,7 +17,8 @@ from logitkit.errors import InputError
 from logitkit.loss import Loss, Point
 from logitkit.typedefs import Array
 
-_LARGEST = np.finfo(np.float64).max
+_LARGEST = float(np.finfo(np.float64).max)
+_HUGE = 2.0**400
 
 
 class Objective:
@@ -55,20 +57,27 @@ class Objective:
             raise InputError(f"theta must hold {len(self.terms)} finite numbers, intercept first.")
         with np.errstate(all="ignore"):
             point = self._loss.evaluate(theta, hessian)
-            if np.isfinite(point.loss):
-                return point
-            # The scores overflowed. So far out, J is proportional to θ, with constant gradient.
-            shrink = 1e150 / np.abs(theta).max()
-            point = self._loss.evaluate(theta * shrink, hessian)
-            return point._replace(loss=float(min(point.loss / shrink, _LARGEST)))
+            return point if np.isfinite(point.loss) else self._saturated(theta, hessian)
+
+    def _saturated(self, theta: Array, hessian: bool) -> Point:
+        """Where scores overflow: the huge coefficients' part of each, capped, acts as an offset."""
+        rows, is_huge = self._loss.rows, np.abs(theta) > _HUGE
+        scaled = np.where(is_huge, theta / _HUGE**2, 0.0)
+        part = np.concatenate(rows.reduce(lambda batch: [batch.X.product(scaled)]))
+        offset = np.clip(part * _HUGE**2, -_LARGEST / 2, _LARGEST / 2)
+        offset += 0.0 if rows.offset is None else rows.offset
+        shifted = Rows(rows.X, rows.y, rows.weights, offset, rows.centre, rows.intercept)
+        point = Loss(shifted).evaluate(np.where(is_huge, 0.0, theta), hessian)
+        return point._replace(loss=min(point.loss, _LARGEST))
 
 
+@checked_call
 def objective(
     X: Any, y: Any, *, weights: Any = None, offset: Any = None, intercept: bool = True
 ) -> Objective:
     """The loss of `X, y`, with `loss`, `gradient` and `hessian` as functions of `theta`.
 
-    The arguments are as for `fit`. `theta` has the intercept first.
+    The arguments are as for `fit`, but `weights` may be fractions. `theta` has the intercept first.
 
     Examples
     --------
@@ -86,11 +95,9 @@ def objective(
     as_given = isinstance(column, Numbers) and bool(
         ((column.values >= 0) & (column.values <= 1)).all()
     )
-    weighting: Any = "none" if weights is None else "frequency"
     reading = Reading(
         weights=weights,
         offset=offset,
-        weighting=weighting,
         intercept=bool(intercept),
         y_as_given=as_given,
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from logitkit.arguments import checked_call
 from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.design.response import Outcome, predicted_classes
 from logitkit.design.scoring import scores
@@ -113,12 +114,14 @@ class Model:
         se: Array = np.sqrt(self._covariance.matrix().diagonal())
         return se
 
+    @checked_call
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Array:
         """Confidence intervals for the coefficients, as a row (lower, upper) per term."""
         if method != "wald":
             raise InputError(f"Only method='wald' is available so far, not {quoted(method)}.")
         return wald.interval(self._fit.coef, self.se, level)
 
+    @checked_call
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row per term. `lower` and `upper` bound the odds ratio.
 
@@ -135,12 +138,14 @@ class Model:
             table.attrs["note"] = refusal
         return table
 
+    @checked_call
     def decision_function(
         self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
     ) -> Array:
         """The log odds of the event for each row. Arguments are as for `predict_proba`."""
         return self._scores(data, offset, invalid)
 
+    @checked_call
     def predict_proba(self, data: Any, offset: Any = None, *, invalid: Invalid = "error") -> Array:
         """The probability of the event for each row.
 
@@ -155,12 +160,14 @@ class Model:
         """
         return binomial.sigmoid(self._scores(data, offset, invalid))
 
+    @checked_call
     def predict_log_proba(
         self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
     ) -> Array:
         """The logarithm of `predict_proba`, accurate where the probability rounds to 0 or 1."""
         return binomial.log_sigmoid(self._scores(data, offset, invalid))
 
+    @checked_call
     def predict(
         self, data: Any, threshold: float = 0.5, offset: Any = None, *, invalid: Invalid = "error"
     ) -> Array:
@@ -175,10 +182,13 @@ class Model:
             labels[unknown] = np.nan
         return labels
 
+    @checked_call
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without its training rows or history. `load` reads it."""
         from logitkit.output import model_file
 
+        if self._covariance.is_lost():
+            warnings.warn(f"{self._errors()[1]} Saving without.", LogitkitWarning, stacklevel=3)
         model_file.write(path, self._fit, self._encoding, self._outcome, self._covariance.settle())
 
     def summary(self) -> str:
@@ -212,7 +222,7 @@ class Model:
         z = scores(self._encoding, self._scoring_coef, data, offset, strict=invalid == "error")
         if invalid == "nan" and (count := int(np.isnan(z).sum())):
             message = f"{counted(count, 'row')} of {len(z):,} could not be scored and got NaN."
-            warnings.warn(message, LogitkitWarning, stacklevel=3)
+            warnings.warn(message, LogitkitWarning, stacklevel=4)
         return z
 
 

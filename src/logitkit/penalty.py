@@ -13,8 +13,9 @@ def ridge_strengths(rows: Rows, total_weight: float, alpha: float, standardize: 
     strengths = np.full(rows.n_columns, alpha * total_weight)
     if standardize:
         variance = _population_variance(rows, total_weight)
-        # A constant column beside the intercept needs some penalty to be held at zero.
-        strengths *= np.where(variance > 0, variance, 1.0)
+        # A constant column goes unpenalised, unless it adds nothing and must be held at zero.
+        idle = (variance <= 0) & (rows.intercept or rows.centre == 0)
+        strengths *= np.where(idle, 1.0, np.maximum(variance, 0.0))
     if rows.intercept:
         strengths[0] = 0.0
     return strengths

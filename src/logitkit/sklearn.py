@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
@@ -18,9 +20,10 @@ from logitkit.api import fit_design
 from logitkit.design.design import Reading
 from logitkit.design.encoding import ArrayEncoding
 from logitkit.design.from_arrays import design_from_arrays
+from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION
 from logitkit.design.scoring import scores
 from logitkit.design.tables import per_row_numbers
-from logitkit.errors import InputError, LogitkitError, listed, quoted
+from logitkit.errors import InputError, InputTypeError, LogitkitError, listed, quoted
 from logitkit.family import binomial
 from logitkit.fitting.options import Options
 from logitkit.typedefs import Array
@@ -89,7 +92,6 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> LogisticRegression:
         """Fit to `X, y`, and return the classifier."""
         strength = self._ridge_strength()
-        named = hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
         if _is_plain(X) and type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf":
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
@@ -101,11 +103,11 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         weighting: Any = "none" if weights is None else "frequency" if whole else "relative"
         reading = Reading(weights=weights, weighting=weighting, intercept=bool(self.fit_intercept))
-        design = design_from_arrays(X, y, reading, tuple(self.feature_names_in_) if named else None)
-
-        total = len(X) if weights is None else float(weights.sum())
-        options = Options(strength / total, standardize=False, allow_separation=True)
-        self.model_ = model = fit_design(design, options)
+        with _in_this_door():
+            design = design_from_arrays(X, y, reading, self._names())
+            total = len(X) if weights is None else float(weights.sum())
+            options = Options(strength / total, standardize=False, allow_separation=True)
+            self.model_ = model = fit_design(design, options)
         if not model.converged:
             warnings.warn(
                 f"The data are separated through {listed(model.infinite)}, so no finite optimum "
@@ -124,15 +126,14 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The log odds of ``classes_[1]`` for each row."""
         if not hasattr(self, "coef_"):
             raise _NotFittedError("This LogisticRegression is not fitted yet. Call fit first.")
-        if not (_is_plain(X) and X.shape[1] == self.n_features_in_) or hasattr(
-            self, "feature_names_in_"
-        ):
+        names = self._names()
+        if names or not (_is_plain(X) and X.shape[1] == self.n_features_in_):
             X = self._validated(X, reset=False)
         # From coef_ and not model_, because users may set those attributes.
         coef = np.concatenate([self.intercept_, self.coef_[0]])
-        return scores(
-            ArrayEncoding(True, self.n_features_in_, None, None), coef, X, None, strict=True
-        )
+        encoding = ArrayEncoding(True, self.n_features_in_, names, None)
+        with _in_this_door():
+            return scores(encoding, coef, X, None, strict=True)
 
     def predict(self, X: Any) -> Array:
         """The more probable class of each row."""
@@ -152,6 +153,9 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+    def _names(self) -> tuple[str, ...] | None:
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
     def _both_scores(self, X: Any) -> Array:
         both: Array = self.decision_function(X)[:, None] * _SIDES
@@ -173,12 +177,16 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """scikit-learn's own checks and messages. Bad cells are found later, at no cost."""
         if hasattr(X, "tocsr"):
             raise InputError("Sparse matrices are not supported yet. Pass X.toarray().")
-        try:
+        kinds = zip(X.columns, X.dtypes, strict=True) if hasattr(X, "iloc") and X.ndim == 2 else ()
+        if levelled := [name for name, kind in kinds if kind.name in ("category", "str", "string")]:
+            raise InputError(
+                f"This class cannot take categorical columns yet: {listed(levelled)}. Encode them "
+                "first, or use logitkit.fit."
+            )
+        with _in_this_door():
             checked = validate_data(self, X, ensure_all_finite=False, **arguments)
             if "y" in arguments:
                 check_classification_targets(checked[1])
-        except ValueError as error:
-            raise InputError(str(error)) from error
         return checked
 
     def _weights(self, y: Array, sample_weight: Any) -> Array | None:
@@ -188,17 +196,32 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.class_weight is None:
             return weights
         classes, codes = np.unique(y, return_inverse=True)
-        try:
+        with _in_this_door():
             by_class = compute_class_weight(
                 self.class_weight, classes=classes, y=y, sample_weight=weights
             )
-        except ValueError as error:
-            raise InputError(str(error)) from error
         by_row: Array = by_class[codes]
         return by_row if weights is None else by_row * weights
 
 
 _SIDES = np.array([-1.0, 1.0])
+
+
+@contextmanager
+def _in_this_door() -> Iterator[None]:
+    """Makes scikit-learn's errors ours, and drops advice about keywords that only `fit` has."""
+    try:
+        yield
+    except InputError as error:
+        advice = "This class does not accept NaN: impute first."
+        error.args = (
+            str(error).replace(ADVICE_AT_FIT, advice).replace(ADVICE_AT_PREDICTION, advice),
+        )
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    except TypeError as error:
+        raise InputTypeError(str(error)) from error
 
 
 def _is_plain(X: Any) -> bool:

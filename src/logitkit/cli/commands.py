@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 import logitkit as lk
+from logitkit.arguments import as_path
 from logitkit.cli.console import say, showing_progress
 from logitkit.errors import counted, listed
 
@@ -172,16 +173,18 @@ def predict(
     ] = False,
 ) -> None:
     """Write every row of DATA again, with `probability` and `prediction` added."""
-    _check_output(output, model_file)
+    _check_output(output, model_file, data)
     with showing_progress():
         import numpy as np
         import pyarrow as pa
 
-        from logitkit.design.files import read_files
+        from logitkit.design.files import check_format, read_files
         from logitkit.design.response import predicted_classes
         from logitkit.design.tables import arrow_table
         from logitkit.output.table_file import write_table, write_text
 
+        if output is not None:
+            check_format(output)
         model = lk.load(model_file)
         table, text = read_files(data)
         names = [f"{prefix}probability", f"{prefix}prediction"]
@@ -207,15 +210,17 @@ def predict(
         say(f"Put ' before {counted(n_marked, 'cell')} that a spreadsheet would run (--verbatim).")
 
 
-def _check_output(output: Path | None, source: str | Path) -> None:
-    """Fail before the work, not after it; and never write over the input."""
+def _check_output(output: Path | None, *sources: str | Path) -> None:
+    """Fail before the work, not after it; and never write over an input."""
     from logitkit.design.files import matching_paths
 
     if output is None:
         return
-    if not output.expanduser().parent.is_dir():
+    output = as_path(output)
+    if not output.parent.is_dir():
         raise lk.FileError(f"Cannot write {output}: there is no folder {output.parent}.")
-    if output.exists() and any(output.samefile(path) for path in matching_paths(source)):
+    inputs = (path for source in sources for path in matching_paths(source))
+    if output.is_file() and any(map(output.samefile, inputs)):
         raise lk.FileError(f"The output would replace the input {output}. Choose another name.")
 
 

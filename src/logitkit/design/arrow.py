@@ -18,23 +18,23 @@ def to_arrow(values: Any, name: str) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     library = type(values).__module__.partition(".")[0]
-    if library == "polars":
-        return values.to_arrow()
     if library == "pandas" and hasattr(values, "sparse"):
         values = values.sparse.to_dense()
     try:
-        array = pa.array(values, from_pandas=True)
+        array = values.to_arrow() if library == "polars" else pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"{quoted(name)} must hold only numbers or only text: {first_line(error)}."
         ) from error
     # A pandas Categorical declares an order of levels even when it is not `ordered`.
-    return with_declared_order(array) if library == "pandas" else array
+    is_categorical = library == "pandas" and pa.types.is_dictionary(array.type)
+    return with_declared_order(array) if is_categorical else array
 
 
 def with_declared_order(array: Any) -> Any:
+    """For a column that pandas called categorical. Parquet keeps the order of text only."""
     if not pa.types.is_dictionary(array.type):
-        return array
+        return _encoded(array)
     array = _in_one_piece(array)
     return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
 
@@ -63,7 +63,7 @@ def to_levels(array: Any, name: str) -> Levels:
             return to_column(array, name).as_levels()
         if pa.types.is_nested(array.type):
             raise InputError(f"{quoted(name)} holds {array.type} values, not numbers or text.")
-        array = pc.dictionary_encode(array)
+        array = _encoded(array)
     array = _in_one_piece(array)
     indices = array.indices.cast(pa.int32())
     codes = (pc.fill_null(indices, -1) if indices.null_count else indices).to_numpy()
@@ -73,7 +73,7 @@ def to_levels(array: Any, name: str) -> Levels:
 def from_dictionary(codes: Any, dictionary: list[Label | None], ordered: bool) -> Levels:
     """The dictionary may hold repeats, and None for missing."""
     distinct: list[Any] = [label for label in dict.fromkeys(dictionary) if label is not None]
-    labels = distinct if ordered else sorted(distinct)
+    labels = distinct if ordered else sorted(distinct, key=lambda v: (isinstance(v, str), v))
     index = {label: position for position, label in enumerate(labels)}
     recode = np.array([index.get(label, -1) for label in dictionary] + [-1], np.int32)
     return Levels(recode.take(codes), whole_as_int(labels))
@@ -86,10 +86,19 @@ def _labels(dictionary: Any) -> list[Label | None]:
     values = dictionary.to_pandas().tolist() if is_extension else dictionary.to_pylist()
     return [
         None if value is None or value != value
-        else value if plain and isinstance(value, bool | int | float | str)
+        else value if plain and isinstance(value, Label) and value not in (np.inf, -np.inf)
         else str(value)
         for value in values
     ]  # fmt: skip
+
+
+def _encoded(array: Any) -> Any:
+    kind = array.type
+    if not isinstance(kind, pa.BaseExtensionType):
+        return pc.dictionary_encode(array)
+    import pandas as pd  # whose periods and intervals these are, and which knows their order
+
+    return with_declared_order(pa.array(pd.Categorical(array.to_pandas())))
 
 
 def _in_one_piece(array: Any) -> Any:

@@ -56,8 +56,12 @@ class TextCells:
             values = words.per_row(numbers, np.nan)
         if not as_levels:
             self._refuse_ambiguous_points(cells, name)
-        elif (np.abs(values) >= _EXACT_INTEGERS).any():
-            return self.levels(cells, name)  # long identifiers would collide as floats
+        else:
+            words, present = self.levels(cells, name), ~np.isnan(values)
+            # As numbers, codes such as 1.1 and 1.10, or long identifiers, would merge or change.
+            merged = len(np.unique(values[present])) < len(words.take(present).used_labels())
+            if merged or (np.abs(values) >= _EXACT_INTEGERS).any():
+                return Levels(np.where(present, words.codes, -1), words.labels)
         return Numbers(values)
 
     def numbers(self, cells: Any, name: str) -> Column:
@@ -131,10 +135,10 @@ def _refuse_stray_cells(words: Levels, lowered: Any, readable: Array, name: str)
     formatted = matching(_FORMATTED_NUMBER) & ~plain
     n_numeric, n_other = counts[plain | formatted].sum(), counts[~(readable | formatted)].sum()
     rare = n_other <= max(1, _RARE_SHARE * n_numeric)
-    spreadsheet_error = matching(r"^#.*[!?]$").any()
-    if n_numeric > n_other and (
-        rare or spreadsheet_error or (plain | formatted).sum() > _MAX_CODES
-    ):
+    many = (plain | formatted).sum() > _MAX_CODES
+    # Spreadsheets' errors and other programs' marks for missing are never codes.
+    only_marks = n_numeric and matching(r"^(#.*[!?]|[?.*-]+)$")[~(readable | formatted)].all()
+    if only_marks or (n_numeric > n_other and (rare or many)):
         row = int(np.argmax(words.per_row(~readable, False)))
         advice = (
             "Write numbers with a decimal point and without separators or units"

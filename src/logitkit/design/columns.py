@@ -97,7 +97,15 @@ def positions(values: Iterable[Label], labels: Sequence[Label]) -> list[int]:
     """
     index: dict[Label, int] = {tidy(v): i for i, v in enumerate(labels) if isinstance(v, str)}
     index.update({label: position for position, label in enumerate(labels)})
-    return [index[v] if v in index else index.get(_other_spelling(v), -1) for v in values]
+    # Another program may have read the levels 01 and 02 as numbers.
+    spelled = [_other_spelling(label) for label in labels if isinstance(label, str)]
+    numbers: dict[Label, int] = {v: i for i, v in enumerate(spelled) if not isinstance(v, str)}
+    if len(set(spelled)) < len(labels):
+        numbers = {}
+    return [
+        index[v] if v in index else index.get(_other_spelling(v), numbers.get(v, -1))
+        for v in values
+    ]
 
 
 def _other_spelling(value: Label) -> Label:

@@ -18,6 +18,8 @@ from logitkit.typedefs import Array
 Basis: TypeAlias = dict[str, Array]
 Values: TypeAlias = Numbers | Levels | Basis
 
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_not)
+
 
 @dataclass
 class Evaluator:
@@ -45,6 +47,10 @@ class Evaluator:
                 return self.columns[name]
             case Apply(function, arguments):
                 inputs = [self._numbers(argument) for argument in arguments]
+                if function in _LOGICAL and not all(
+                    ((x == 0) | (x == 1) | np.isnan(x)).all() for x in inputs
+                ):
+                    raise ValueError("&, | and ~ take conditions, as in (a > 0) & (b > 0).")
                 result = function(*inputs)
                 if function is np.where:  # only the condition can hide a NaN
                     inputs = inputs[:1]

@@ -132,6 +132,16 @@ class _Parser:
                 return Variable(name)
             case ast.Attribute() if _dotted(tree) in _CONSTANTS:
                 return _CONSTANTS[_dotted(tree)]
+            case ast.Attribute() if _dotted(tree):  # a name as R spells them, such as body.mass
+                return inner(ast.Name(_dotted(tree)))
+            case ast.Call(function, [x, ast.Constant(int(digits))], []) if (
+                _function_name(function) == "round"
+            ):
+                return Apply(functools.partial(np.round, decimals=min(digits, 300)), (inner(x),))
+            case ast.Call(function, [x, low, high], []) if _function_name(function) == "clip":
+                ends = zip((low, high), (-np.inf, np.inf), strict=True)
+                bounds = (free if ast.unparse(end) == "None" else inner(end) for end, free in ends)
+                return Apply(np.clip, (inner(x), *bounds))
             case ast.Call(ast.Name("I"), [argument], []):
                 return inner(argument)
             case ast.UnaryOp(operator, operand):
@@ -244,6 +254,6 @@ def _dotted(tree: ast.expr) -> str:
     match tree:
         case ast.Name(name):
             return name
-        case ast.Attribute(ast.Name(owner), name):
-            return f"{owner}.{name}"
+        case ast.Attribute(owner, name) if _dotted(owner):
+            return f"{_dotted(owner)}.{name}"
     return ""

@@ -1,39 +1,44 @@
-"""Splits CSV, TSV and Parquet files into Arrow columns. A text file's cells all stay text."""
+"""Finds the files that a path or pattern names, and reads them into one Arrow table."""
 
 from __future__ import annotations
 
 import csv
 import glob
-import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pyarrow as pa
 
 from logitkit import progress
+from logitkit.arguments import as_path
 from logitkit.design.cells import TextCells
-from logitkit.errors import FileError, counted, first_line
+from logitkit.design.delimited import read_delimited
+from logitkit.errors import FileError, first_line
 
-_DELIMITERS = ",\t;|"
 _PARQUET_SUFFIXES = (".parquet", ".pq")
-_SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-_BLOCK_BYTES = 4 << 20
+_UNSUPPORTED_SUFFIXES = (
+    ".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".xz", ".7z", ".json", ".feather", ".arrow",
+)  # fmt: skip
 
 
-def is_parquet(path: str | os.PathLike[str]) -> bool:
+def is_parquet(path: str | Path) -> bool:
     return Path(path).suffix.lower() in _PARQUET_SUFFIXES
 
 
-def is_spreadsheet(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() in _SPREADSHEET_SUFFIXES
+def check_format(path: str | Path) -> None:
+    """Any suffix that is not known to mean something else is taken for text."""
+    suffix = Path(path).suffix
+    if suffix.lower() in _UNSUPPORTED_SUFFIXES or suffix in (".GZ", ".BZ2", ".ZST"):
+        raise FileError(
+            f"{path}: {suffix} files are not supported. Use CSV or TSV, plain or as .gz, .bz2 "
+            "or .zst, or Parquet."
+        )
 
 
 def matching_paths(source: str | os.PathLike[str]) -> list[str]:
     """The file of that name, or else the files that match it as a pattern."""
-    name = os.path.expanduser(source)
+    name = str(as_path(source))
     return [name] if os.path.exists(name) else sorted(glob.glob(name))
 
 
@@ -52,76 +57,15 @@ def read_files(source: str | os.PathLike[str]) -> tuple[Any, TextCells | None]:
 
 def _read_file(path: str) -> tuple[Any, str | None]:
     """The table and, for a text file, its delimiter."""
-    if is_spreadsheet(path):
-        raise FileError(f"{path} is a spreadsheet, which cannot be read yet. Save it as CSV.")
+    check_format(path)
     progress.report(f"Reading {path}")
     try:
         if is_parquet(path):
             from pyarrow import parquet
 
             return parquet.ParquetFile(path).read(), None
-        return _read_text(path)
+        return read_delimited(path)
     except UnicodeDecodeError as error:
         raise FileError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    except (OSError, pa.ArrowException, csv.Error) as error:
+    except (OSError, pa.ArrowException, csv.Error, UnicodeError) as error:
         raise FileError(f"{path} cannot be read: {first_line(error)}") from error
-
-
-@contextmanager
-def _open_text(path: str) -> Iterator[TextIO]:
-    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", newline="") as text:
-        yield text
-
-
-def _header(path: str, delimiter: str) -> list[str]:
-    with _open_text(path) as text:
-        return next(filter(None, csv.reader(text, delimiter=delimiter)), [])
-
-
-def _read_text(path: str) -> tuple[Any, str]:
-    from pyarrow import csv as arrow_csv
-
-    headers = {delimiter: _header(path, delimiter) for delimiter in _DELIMITERS}
-    delimiter = max(headers, key=lambda delimiter: len(headers[delimiter]))
-    names = headers[delimiter]
-    if not names:
-        raise FileError(f"{path} is empty.")
-    parse = arrow_csv.ParseOptions(
-        delimiter=delimiter,
-        newlines_in_values=True,
-        ignore_empty_lines=len(names) > 1,  # with one column, an empty line is a missing value
-    )
-    convert = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-    )
-    try:
-        table = arrow_csv.read_csv(
-            path, arrow_csv.ReadOptions(block_size=_BLOCK_BYTES), parse, convert
-        )
-    except pa.ArrowInvalid:
-        _refuse_bad_line(path, delimiter, len(names))
-        raise
-    # Arrow lets a quote that is never closed swallow the rest of the file as one cell.
-    last_cell = (table.num_rows and table.column(-1)[-1].as_py()) or ""
-    if "\n" in last_cell or "\r" in last_cell:
-        _refuse_bad_line(path, delimiter, len(names))
-    return table, delimiter
-
-
-def _refuse_bad_line(path: str, delimiter: str, width: int) -> None:
-    """Raise for the first malformed line. Arrow is the faster reader, but counts no lines."""
-    with _open_text(path) as text:
-        reader = csv.reader(text, delimiter=delimiter, strict=True)
-        line, n_rows = 1, 0
-        try:
-            for cells in reader:
-                if cells and len(cells) != width:
-                    raise FileError(
-                        f"Line {line} of {path} has {counted(len(cells), 'cell')}, but the "
-                        f"first line, read as the header, has {width}."
-                    )
-                line, n_rows = reader.line_num + 1, n_rows + bool(cells)
-        except csv.Error as error:
-            raise FileError(f"Line {line} of {path} has a quote that is not closed.") from error
-    if n_rows < 2:
-        raise FileError(f"{path} has a header but no rows.")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +19,10 @@ from logitkit.design import limits
 from logitkit.design.expressions import column_source, parse_expression
 from logitkit.errors import FormulaError, first_line, quoted
 
-_PIECE = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|`([^`]*)`|\^|\*\*|_quoted_(\d+)_""")
+_PIECE = re.compile(
+    r"""(?P<text>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|`(?P<quoted>[^`]*)`|\^|\*\*"""
+    r"|(?P<word>\w+)"
+)
 _MAX_EXPANSION = 20 * limits.MAX_TERMS
 
 
@@ -35,6 +39,7 @@ class Formula:
     outcome: Source
     intercept: bool
     terms: tuple[tuple[Source, ...], ...]
+    mentioned: tuple[str, ...] = ()  # every column that it names, even to take it out
 
 
 @functools.lru_cache(maxsize=64)
@@ -46,7 +51,7 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
         )
     try:
         spelling = _Spelling(text)
-        unused = [name for name in columns if name not in spelling.outcome_columns]
+        unused = [spelling.safe(name) for name in columns if name not in spelling.outcome_columns]
         _check_expansion(DefaultFormulaParser().get_ast(spelling.plain), len(unused))
         parsed: Any = Parsed(spelling.plain, _context={"__formulaic_variables_available__": unused})
     except FormulaError:
@@ -76,39 +81,49 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
         spelling.source(outcomes[0].factors[0]),
         len(terms) < len(parsed.rhs),
         tuple(tuple(spelling.source(factor) for factor in factors) for factors in terms),
+        tuple(dict.fromkeys(spelling.mentioned)),
     )
 
 
 class _Spelling:
-    """Respells the Python-like pieces before formulaic reformats them, and back afterwards.
+    """Respells a formula before formulaic reads it, and spells its factors back afterwards.
 
-    Formulaic would give `^` the low precedence of XOR, and it garbles one back-quoted name
-    that is the start of another. Each piece is also checked against the allow-list first.
+    Formulaic would give `^` the low precedence of XOR, take a column named 1 for the intercept,
+    and garble one back-quoted name that is the start of another. Each Python-like piece is
+    also checked against the allow-list first.
     """
 
     def __init__(self, text: str) -> None:
-        self._names: list[str] = []
+        self._hidden: dict[str, str] = {}  # stand-ins, by column name
+        self._names: dict[str, str] = {}  # the other way round
         self._powers: set[str] = set()
+        self.mentioned: list[str] = []
         self.outcome_columns: set[str] = set()
-        pieces, done, in_outcome = [], 0, True
+        pieces, done = [], 0
         for token in tokenize(text):
-            in_outcome = in_outcome and not (
-                token.kind is Token.Kind.OPERATOR and "~" in token.token
-            )
-            used: Sequence[str] = [token.token]
-            if token.kind is Token.Kind.PYTHON:
+            plain = token.token
+            if token.kind is Token.Kind.OPERATOR and "~" in plain:
+                self.outcome_columns = set(self.mentioned)
+            elif token.kind is Token.Kind.PYTHON:
+                plain = _PIECE.sub(self._hide, plain)
+                source = self._restore(plain, column_source, "**")
+                self.mentioned += parse_expression(source).variables
+            elif token.kind is Token.Kind.NAME and plain != ".":
+                self.mentioned.append(plain)
+                plain = self.safe(plain)
+            if plain != token.token:
                 start = text.index(token.token, token.source_start)
-                plain = _PIECE.sub(self._hide, token.token)
-                used = parse_expression(self._restore(plain, column_source, "**")).variables
                 pieces += [text[done:start], plain]
                 done = start + len(token.token)
-            if in_outcome:
-                self.outcome_columns.update(used)
         self.plain = "".join(pieces) + text[done:]
+
+    def safe(self, name: str) -> str:
+        return name if name.isidentifier() else self._stand_in(name)
 
     def source(self, factor: Any) -> Source:
         if factor.eval_method is Factor.EvalMethod.LOOKUP:
-            return Source(factor.expr, column_source(factor.expr))
+            name = self._names.get(factor.expr, factor.expr)
+            return Source(name, column_source(name))
         if factor.eval_method is Factor.EvalMethod.LITERAL:
             raise FormulaError(
                 f"The number {factor.expr} is not a term. Write I({factor.expr} * x)."
@@ -117,20 +132,26 @@ class _Spelling:
         name = self._restore(factor.expr, "`{}`".format, power)
         return Source(name, self._restore(factor.expr, column_source, "**"))
 
+    def _stand_in(self, name: str) -> str:
+        stand_in = self._hidden.setdefault(name, f"_quoted_{len(self._hidden)}_")
+        self._names[stand_in] = name
+        return stand_in
+
     def _hide(self, match: re.Match[str]) -> str:
-        if match[2] is not None:
-            if match[2] not in self._names:
-                self._names.append(match[2])
-            return f" _quoted_{self._names.index(match[2])}_ "
+        if match["quoted"] is not None:
+            return f" {self._stand_in(match['quoted'])} "
+        # Python would read the name µg as another name that looks the same.
+        if match["word"] and not unicodedata.is_normalized("NFKC", match["word"]):
+            return self._stand_in(match["word"])
         if match[0] in ("^", "**"):
             self._powers.add(match[0])
             return "**"
         return match[0]
 
-    def _restore(self, plain: str, quote: Any, power: str) -> str:
+    def _restore(self, plain: str, quote: Callable[[str], str], power: str) -> str:
         def reveal(match: re.Match[str]) -> str:
-            if match[3] is not None:
-                return str(quote(self._names[int(match[3])]))
+            if match[0] in self._names:
+                return quote(self._names[match[0]])
             return power if match[0] == "**" else match[0]
 
         return _PIECE.sub(reveal, plain)

@@ -30,7 +30,7 @@ def design_from_arrays(
     if is_table(X):
         table = open_table(X)
         _check_lengths(table.n_rows, len(outcome_column))
-        names = tuple(reading.predictors(table.names))
+        names = tuple(reading.predictors(table.features))
         check_size(0, len(names))
         columns = {name: table.column(name) for name in names}
         numeric = [column for column in columns.values() if isinstance(column, Numbers)]

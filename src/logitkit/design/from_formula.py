@@ -32,7 +32,8 @@ _IDENTIFIER_LEVELS = 50
 def design_from_formula(text: str, data: Any, reading: Reading) -> Design:
     table = open_table(data)
     progress.report("Preparing the columns")
-    formula = parse_formula(text, tuple(reading.predictors(table.names)))
+    formula = parse_formula(text, tuple(reading.predictors(table.features)))
+    table.require(formula.mentioned)
     sources = [formula.outcome, *(source for term in formula.terms for source in term)]
     if formula.outcome in sources[1:]:
         raise FormulaError(f"The outcome {quoted(formula.outcome.name)} is also among the terms.")
@@ -60,7 +61,6 @@ def _read_columns(table: Table, sources: Sequence[Source]) -> dict[str, Column]:
         bare = expression.coding is not None and isinstance(expression.root, Variable)
         for name in expression.variables:
             only_in_c[name] = bare and only_in_c.get(name, True)
-    table.require(list(only_in_c))
     return {name: table.column(name, as_levels) for name, as_levels in only_in_c.items()}
 
 
@@ -144,7 +144,7 @@ def _learn_factor(
     if not isinstance(values, Levels):
         return factor, values
     coding = parse_expression(source.expression).coding or Coding()
-    levels = values.used_labels()
+    levels = (values if weights.all() else values.take(weights > 0)).used_labels()
     check_size(0, len(levels) - 1, f"{quoted(source.name)} has {len(levels):,} levels.")
     reference = 0 if coding.reference is None else positions([str(coding.reference)], levels)[0]
     if reference < 0:

@@ -44,7 +44,7 @@ def complete_rows(
             raise InputError(f"No rows are left: each has a missing value, in {_tally(gaps)}.")
         infinities = [(name, rows & keep) for name, rows in infinities]
     if infinities and (tally := _tally(infinities)):
-        raise InputError(f"Infinite values in {tally}.")
+        raise InputError(f"Infinite values in {tally}. Replace inf with a number.")
     return keep
 
 

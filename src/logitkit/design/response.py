@@ -146,9 +146,12 @@ def _exactly_two(classes: tuple[Label, ...], name: str) -> tuple[Label, Label]:
             f"The outcome {quoted(name)} has only one class, {quoted(classes[0])}; two are needed."
         )
     if len(classes) > 2:
+        advice = "If it counts successes, give trials too."
+        if isinstance(classes[0], str):
+            advice = "If one of them stands for missing, leave those cells empty."
         raise InputError(
             f"The outcome {quoted(name)} has {len(classes):,} classes: {listed(classes)}. Only "
-            "binary classification is supported so far. If it counts successes, give trials too."
+            f"binary classification is supported so far. {advice}"
         )
     return classes[0], classes[1]
 

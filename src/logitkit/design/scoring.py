@@ -23,6 +23,8 @@ _BATCH_CELLS = 1_000_000
 
 def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool) -> Array:
     """A row that cannot be scored is an error if `strict`, and gets NaN otherwise."""
+    if hasattr(data, "iloc") and data.ndim == 1:
+        data = _from_series(encoding, data)
     table = open_table(data) if is_table(data) else None
     slopes = coef[int(encoding.intercept) :]
     with np.errstate(all="ignore"):
@@ -41,6 +43,18 @@ def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool
     return z
 
 
+def _from_series(encoding: Encoding, series: Any) -> Any:
+    """A pandas Series is a row if it is labelled by column names, and a column otherwise."""
+    names = encoding.names if isinstance(encoding, ArrayEncoding) else encoding.variables
+    if names is None:
+        return series
+    if any(isinstance(label, str) and label in names for label in series.index):
+        return series.to_dict()
+    return series.to_frame(
+        series.name if isinstance(series.name, str) or len(names) != 1 else next(iter(names))
+    )
+
+
 def _array_scores(
     encoding: ArrayEncoding, slopes: Array, data: Any, table: Table | None, strict: bool
 ) -> Array:
@@ -49,7 +63,7 @@ def _array_scores(
         if X.ndim == 1:
             X = X[:, None] if encoding.n_columns == 1 else X[None]
     else:
-        names = table.names if encoding.names is None else encoding.names
+        names = table.features if encoding.names is None else encoding.names
         table.require(names)
         X = side_by_side([table.numbers(name, strict) for name in names], table.n_rows)
     if X.shape[1] != encoding.n_columns:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,15 +25,18 @@ class Table:
         n_rows: int,
         fetch: Callable[[int], Any],
         text: TextCells | None = None,
+        index: Collection[str] = (),
     ) -> None:
         self.names = [tidy(str(name)) if text else str(name) for name in names]
         self.n_rows, self._fetch, self._text = n_rows, fetch, text
+        # pandas stores its index as columns, which a data frame would not count among its own.
+        self.features = [name for name in self.names if name not in index]
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._positions.setdefault(name, []).append(position)
 
     def require(self, names: Sequence[str]) -> None:
-        absent = [name for name in names if name not in self._positions]
+        absent = [name for name in names if self._key(name) not in self._positions]
         if absent:
             hint = suggestion(absent[0], self.names) or f" It has {listed(self.names, 12)}."
             raise InputError(f"The data has no column {listed(absent)}.{hint}")
@@ -56,11 +59,14 @@ class Table:
             return as_numbers(self._text.numbers(self._values(name), name), name, strict)
         return as_numbers(self.column(name), name, strict)
 
+    def _key(self, name: str) -> str:
+        return tidy(name) if self._text else name
+
     def _values(self, name: str) -> Any:
         self.require([name])
-        if len(self._positions[name]) > 1:
+        if len(self._positions[self._key(name)]) > 1:
             raise InputError(f"The data has more than one column named {quoted(name)}.")
-        return self._fetch(self._positions[name][0])
+        return self._fetch(self._positions[self._key(name)][0])
 
 
 def is_table(data: Any) -> bool:
@@ -101,14 +107,16 @@ def open_table(data: Any) -> Table:
 def arrow_table(table: Any, text: TextCells | None) -> Table:
     from logitkit.design.arrow import with_declared_order
 
-    described = (table.schema.pandas_metadata or {}).get("columns", [])
+    metadata = table.schema.pandas_metadata or {}
+    described = metadata.get("columns", [])
+    index = [name for name in metadata.get("index_columns", []) if isinstance(name, str)]
     declared = {c["field_name"] for c in described if c["pandas_type"] == "categorical"}
     names = table.column_names
 
     def fetch(i: int) -> Any:
         return with_declared_order(table.column(i)) if names[i] in declared else table.column(i)
 
-    return Table(names, table.num_rows, fetch, text)
+    return Table(names, table.num_rows, fetch, text, index)
 
 
 def _mapping_table(data: Mapping[Any, Any]) -> Table:
@@ -125,6 +133,8 @@ def _mapping_table(data: Mapping[Any, Any]) -> Table:
 
 def as_column(values: Any, name: str, as_levels: bool = False) -> Column:
     """Any one-dimensional collection. Plain numbers keep their type and do not need Arrow."""
+    if hasattr(values, "iloc") and values.shape[1:] == (1,):
+        values = values.iloc[:, 0]
     plain = plain_array(values, name)
     if plain is not None and plain.dtype.kind in "biuf" and not as_levels:
         if not plain.dtype.isnative or plain.dtype.kind == "f":
@@ -132,7 +142,7 @@ def as_column(values: Any, name: str, as_levels: bool = False) -> Column:
         return Numbers(plain, boolean=plain.dtype.kind == "b")
     from logitkit.design.arrow import to_arrow, to_column
 
-    keep = plain is None or isinstance(values, list)  # NumPy turns a NaN among text into "nan"
+    keep = plain is None or isinstance(values, list | tuple)  # NumPy would make NaN "nan"
     return to_column(to_arrow(values if keep else plain, name), name, as_levels)
 
 

@@ -125,6 +125,8 @@ class BSpline(_Spline):
             inner = _quantiles(x[inside], weights[inside], shares).tolist()
         if not (low < high and all(low <= knot <= high for knot in inner)):
             raise ValueError(f"the column must vary, and knots must lie from {low:g} to {high:g}")
+        # Ties can put a knot on a bound, where it adds nothing but a jump.
+        inner = [knot for knot in inner if low < knot < high]
         return {"knots": [low] * (self.degree + 1) + inner + [high] * (self.degree + 1)}
 
     def apply(self, x: Array, state: State) -> dict[str, Array]:

@@ -13,7 +13,7 @@ from logitkit.errors import ConvergenceError, InputError, NonFiniteError
 from logitkit.fitting.aliasing import whitened
 from logitkit.fitting.optimum import Optimum, find_optimum
 from logitkit.loss import Loss
-from logitkit.solvers.gradient_descent import GradientDescent, descend
+from logitkit.solvers.gradient_descent import GradientDescent, descend, descend_to_optimum
 from logitkit.solvers.loop import PROMISED_ERROR, History, Solution, Status, run
 from logitkit.solvers.newton import newton_decrement
 from logitkit.typedefs import Array
@@ -26,11 +26,11 @@ def fit_by_descent(loss: Loss, null: Array, design: Design, settings: GradientDe
     start = _checked_start(settings.start, loss.rows.n_columns)
     white, rank = whitened(loss, design.encoding.terms())
     if settings.learning_rate is None:
-        # The whitened Hessian is at most the identity, so a rate of 1 cannot overshoot.
         theta = rank.whiten(loss.centred_from_raw(start))
-        solution = run(descend(white, theta, 1.0, stop=True), settings.steps, record=True)
+        solution = run(descend_to_optimum(white, theta), settings.steps, record=True)
         assert solution.history is not None
         history = replace(solution.history, coef=white.raw(solution.history.coef.T).T)
+        history.coef[0] = start  # as given, though aliased columns have been folded away
         solution = solution._replace(history=history)
     else:
         solution = _at_fixed_rate(loss, start, settings.learning_rate, settings.steps)
@@ -51,7 +51,7 @@ def _at_fixed_rate(centred: Loss, start: Array, rate: float, steps: int) -> Solu
         may_compile=rows.compiled,
     )  # fmt: skip
     loss = replace(centred, rows=uncentred)
-    solution = run(descend(loss, start, rate, stop=False), steps, record=True)
+    solution = run(descend(loss, start, rate), steps, record=True)
     history = solution.history
     assert history is not None
     # The margin is for a start at the optimum, where the loss moves only by rounding.

@@ -51,6 +51,9 @@ class Covariance:
             source = self._source = _compute(self._fit, source)
         return source
 
+    def is_lost(self) -> bool:
+        return self.settle() is None and _refusal(self._fit) is None
+
     def matrix(self) -> Array:
         matrix = self.settle()
         if matrix is None:
@@ -68,8 +71,8 @@ def _refusal(fit: Fit) -> str | None:
     if not fit.converged:
         return (
             "Standard errors are not available: they hold only at the optimum, which gradient "
-            f"descent did not reach in {fit.steps:,} steps. Take more steps, or a lower rate if the loss "
-            "goes up and down."
+            f"descent did not reach in {fit.steps:,} steps. Take more steps, or a lower "
+            "rate if the loss goes up and down."
         )
     if fit.alpha:
         return (

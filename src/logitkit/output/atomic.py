@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from logitkit.arguments import as_path
 from logitkit.errors import FileError, first_line
 
 
@@ -16,7 +17,7 @@ from logitkit.errors import FileError, first_line
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to, with the same suffix. It becomes `path` if the block succeeds."""
     try:
-        given = Path(path).expanduser()
+        given = as_path(path)
         if given.exists() and not given.is_file():  # a pipe or a device cannot be replaced
             yield given
             return
@@ -34,5 +35,5 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except BrokenPipeError:
         raise
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
         raise FileError(f"Cannot write {os.fspath(path)}: {first_line(error)}.") from error

@@ -10,12 +10,12 @@ import json
 import math
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from logitkit.arguments import as_path
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
 from logitkit.design.expressions import parse_expression
 from logitkit.design.limits import check_size
@@ -69,9 +69,9 @@ def write(
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
-    name = os.fspath(path)
+    name = as_path(path)
     try:
-        fields = msgspec.json.decode(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        fields = msgspec.json.decode(name.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise FileError(f"Cannot read {name}: {first_line(error)}.") from error
     except (ValueError, msgspec.MsgspecError, RecursionError) as error:
@@ -135,6 +135,8 @@ def _check(contents: Contents) -> None:
     _require(bool(np.isnan(fit.coef[dropped]).all()), "a dropped term has a coefficient")
     named = [*fit.separating, *(column for alias in fit.aliases for column in alias.repeats)]
     _require(all(column in range(size) for column in named), "it refers to a term that it lacks")
+    first, second = contents.outcome.classes
+    _require(first != second and type(first) is type(second), "the classes do not make a pair")
     _require(fit.n_used > 0, "it was fitted on no rows")
     cov = contents.covariance
     _require(cov is None or cov.shape == (size, size), "the covariance has the wrong shape")

@@ -11,21 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitkit import progress
-from logitkit.design.files import is_parquet, is_spreadsheet
+from logitkit.design.delimited import is_tsv
+from logitkit.design.files import is_parquet
 from logitkit.errors import FileError
 from logitkit.output.atomic import replacing
 
 # What a spreadsheet would run. A sign before nothing but a number, or alone, is harmless.
 _FORMULA = r"^\s*([=@].|[+-].)"
 _HARMLESS = r"^\s*[+-]([\d.,% -]*|[\d.]+e[+-]?\d+|inf|infinity)\s*$"
-_CHANGED_AS_NUMBER = r"^\+|^-?0\d|^-?\d{16,}$"
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]\d+)?$"
 _ROWS_PER_WRITE = 100_000
 
 
 def write_table(table: Any, path: Path, untyped: bool, verbatim: bool) -> int:
     """Returns how many cells were marked as text for spreadsheets."""
-    if is_spreadsheet(path):
-        raise FileError(f"Cannot write {path}: the output can be CSV, TSV or Parquet.")
     with replacing(path) as draft:
         if is_parquet(path):
             from pyarrow import parquet
@@ -35,7 +34,7 @@ def write_table(table: Any, path: Path, untyped: bool, verbatim: bool) -> int:
             parquet.write_table(pa.table(columns, names=table.column_names), draft)
             return 0
         with pa.output_stream(draft) as stream:  # compressed, if the suffix says so
-            return write_text(table, stream, "\t" if ".tsv" in path.suffixes else ",", verbatim)
+            return write_text(table, stream, "\t" if is_tsv(path) else ",", verbatim)
 
 
 def write_text(table: Any, stream: Any, delimiter: str, verbatim: bool) -> int:
@@ -88,14 +87,10 @@ def _any_match(cells: Any, pattern: str) -> bool:
 
 
 def _typed(column: Any) -> Any:
-    """A text file's column as numbers, where that changes no value (as it would 007)."""
-    if column.type == pa.string() and not _any_match(
-        distinct := pc.unique(column), _CHANGED_AS_NUMBER
-    ):
-        for kind in (pa.int64(), pa.float64()):
-            try:
-                distinct.cast(kind)
-            except pa.ArrowInvalid:
-                continue
-            return column.cast(kind)
-    return column
+    """A text file's column as numbers, unless a cell could be a code, such as 007 or 1E3."""
+    if column.type != pa.string():
+        return column
+    distinct = pc.unique(column)
+    if not pc.all(pc.match_substring_regex(distinct, _PLAIN_NUMBER)).as_py():
+        return column
+    return column.cast(pa.float64() if _any_match(distinct, "[.eE]") else pa.int64())

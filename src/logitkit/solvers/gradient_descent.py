@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from logitkit.arguments import checked_call
 from logitkit.errors import InputError, quoted
+from logitkit.solvers.line_search import backtrack
 from logitkit.solvers.loop import PROMISED_ERROR, Smooth, State, Status
 from logitkit.solvers.newton import newton_decrement
 from logitkit.typedefs import Array
@@ -24,7 +26,7 @@ class GradientDescent:
     ----------
     learning_rate : float, optional
         With a rate, the update runs on the columns as given and all `steps` are taken.
-        Without one, it runs on centred, scaled and decorrelated columns, at a rate that
+        Without one, it runs on centred, scaled and decorrelated columns, at rates that
         must converge, and stops at the optimum.
     steps : int
         The most steps to take.
@@ -52,19 +54,41 @@ class GradientDescent:
             raise InputError(f"steps must be a whole number, 0 or more, not {quoted(steps)}.")
 
 
-def descend(loss: Smooth, start: Array, learning_rate: float, stop: bool) -> Iterator[State]:
-    """With `stop`, ends at the optimum; the Hessian must then be at most the identity."""
+GradientDescent.__init__ = checked_call(GradientDescent.__init__)  # type: ignore[method-assign]
+
+
+def descend(loss: Smooth, start: Array, learning_rate: float) -> Iterator[State]:
+    """The update as it stands, for as many steps as are asked for."""
     theta = start
-    # The squared gradient is below the decrement, so a Hessian is spent only once it is small.
-    next_check = _AIM if stop else -1.0
     while True:
         point = loss.evaluate(theta)
-        if not math.isfinite(point.loss):
-            yield State(theta, point.loss, Status.NOT_FINITE)
-        if (size := float(point.gradient.dot(point.gradient))) <= next_check:
-            decrement = newton_decrement(loss, theta)
-            if decrement <= _AIM:
-                yield State(theta, point.loss, Status.CONVERGED)
-            next_check = size * max(0.5 * _AIM / decrement, 1e-4)
-        yield State(theta, point.loss)
+        yield State(theta, point.loss, _finite_or_not(point.loss))
         theta = theta - learning_rate * point.gradient
+
+
+def descend_to_optimum(loss: Smooth, start: Array) -> Iterator[State]:
+    """The same update, for a loss whose Hessian is at most the identity.
+
+    A rate of 1 then always descends. Each step first tries the inverse of the curvature
+    that the last one met, which is far larger where events are rare.
+    """
+    point, rate = loss.evaluate(start), 1.0
+    # The squared gradient is below the decrement, so a Hessian is spent only once it is small.
+    next_check = _AIM
+    while True:
+        if (size := float(point.gradient.dot(point.gradient))) <= next_check:
+            decrement = newton_decrement(loss, point.theta)
+            if decrement <= _AIM:
+                yield State(point.theta, point.loss, Status.CONVERGED)
+            next_check = size * max(0.5 * _AIM / decrement, 1e-4)
+        yield State(point.theta, point.loss, _finite_or_not(point.loss))
+        reached = backtrack(loss, point, -rate * point.gradient, -rate * size, False, trials=3)
+        if reached is None:
+            reached = loss.evaluate(point.theta - point.gradient)
+        step, change = reached.theta - point.theta, reached.gradient - point.gradient
+        rate = max(step.dot(change) / change.dot(change), 1.0) if change.dot(change) > 0 else 1.0
+        point = reached
+
+
+def _finite_or_not(loss: float) -> Status:
+    return Status.RUNNING if math.isfinite(loss) else Status.NOT_FINITE

@@ -1,0 +1,49 @@
+"""Gives a misspelt keyword the same kind of error as any other bad input."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from logitkit.errors import InputTypeError, quoted, suggestion
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def checked_call(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Looks at the arguments only after a call has failed, so that good calls pay nothing."""
+
+    @functools.wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        try:
+            return function(*args, **kwargs)
+        except TypeError:
+            _refuse_mismatch(function, args, kwargs)
+            raise
+
+    return call
+
+
+def _refuse_mismatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    signature, name = inspect.signature(function), function.__qualname__.removesuffix(".__init__")
+    parameters = signature.parameters.values()
+    known = [p.name for p in parameters if p.kind != p.POSITIONAL_ONLY and p.name != "self"]
+    for keyword in kwargs:
+        if keyword not in known:
+            hint = suggestion(keyword, known) or f" The keywords are {', '.join(known)}."
+            raise InputTypeError(f"{name} has no keyword {quoted(keyword)}.{hint}") from None
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise InputTypeError(f"{name}: {error}.") from None
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"A file's path is needed here, not {type(path).__name__}.")
+    return Path(os.path.expanduser(path))
