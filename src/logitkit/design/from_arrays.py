@@ -13,7 +13,7 @@ from logitkit.design.encoding import ArrayEncoding
 from logitkit.design.gaps import faulty_columns
 from logitkit.design.limits import check_size
 from logitkit.design.row_inputs import RowInputs
-from logitkit.design.tables import Table, as_column, is_table, open_table
+from logitkit.design.tables import as_column, is_table, open_table
 from logitkit.errors import InputError, first_line
 from logitkit.typedefs import Array
 
@@ -32,13 +32,16 @@ def design_from_arrays(
         _check_lengths(table.n_rows, len(outcome_column))
         names = tuple(reading.predictors(table.features))
         check_size(0, len(names))
-        columns = {name: table.column(name) for name in names}
-        numeric = [column for column in columns.values() if isinstance(column, Numbers)]
-        if len(numeric) < len(columns):
-            from logitkit.design.from_formula import design_from_frame
+        if _is_numeric_frame(X) and len(names) == len(table.names):
+            X = np.asarray(X)  # the frame's own memory, if its columns have one type
+        else:
+            columns = {name: table.column(name) for name in names}
+            numeric = [column for column in columns.values() if isinstance(column, Numbers)]
+            if len(numeric) < len(columns):
+                from logitkit.design.from_formula import design_from_frame
 
-            return design_from_frame(columns, outcome_column, name, table, reading)
-        X = _frame_values(X, table, numeric)
+                return design_from_frame(columns, outcome_column, name, table, reading)
+            X = side_by_side(numeric, table.n_rows)
     else:
         X = as_matrix(X)
         X = X[:, None] if X.ndim == 1 else X
@@ -89,13 +92,11 @@ def side_by_side(columns: Sequence[Numbers], n_rows: int) -> Array:
     return X
 
 
-def _frame_values(frame: Any, table: Table, columns: Sequence[Numbers]) -> Array:
-    # A pandas frame of one float type can hand over its own memory.
-    if hasattr(frame, "iloc") and len(columns) == len(table.names):
-        kinds = set(frame.dtypes)
-        if len(kinds) == 1 and kinds <= {np.dtype(np.float64), np.dtype(np.float32)}:
-            return np.asarray(frame)
-    return side_by_side(columns, table.n_rows)
+def _is_numeric_frame(X: Any) -> bool:
+    """Whether X is a pandas frame of plain numbers under distinct names."""
+    if not (hasattr(X, "iloc") and X.columns.is_unique):
+        return False
+    return all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in X.dtypes)
 
 
 def _check_lengths(n_rows: int, n_outcomes: int) -> None:

@@ -14,14 +14,14 @@ from logitkit.fitting.aliasing import whitened
 from logitkit.fitting.optimum import Optimum, find_optimum
 from logitkit.loss import Loss
 from logitkit.solvers.gradient_descent import GradientDescent, descend, descend_to_optimum
-from logitkit.solvers.loop import PROMISED_ERROR, History, Solution, Status, run
+from logitkit.solvers.loop import PROMISED_ERROR, History, Solution, State, Status, run
 from logitkit.solvers.newton import newton_decrement
 from logitkit.typedefs import Array
 
 
-def fit_by_descent(loss: Loss, null: Array, design: Design, settings: GradientDescent) -> Optimum:
+def fit_by_descent(loss: Loss, null: State, design: Design, settings: GradientDescent) -> Optimum:
     """The history holds raw coefficients; the solution's `theta` is whitened, as its loss is."""
-    if not math.isfinite(loss.evaluate(null).loss):
+    if not math.isfinite(loss.evaluate(null.theta).loss):
         raise NonFiniteError("The data holds values too large to compute with.")
     start = _checked_start(settings.start, loss.rows.n_columns)
     white, rank = whitened(loss, design.encoding.terms())

@@ -19,7 +19,7 @@ from logitkit.fitting.options import Options
 from logitkit.fitting.record import Fit
 from logitkit.loss import Loss
 from logitkit.penalty import ridge_strengths
-from logitkit.solvers.loop import Status, run
+from logitkit.solvers.loop import State, Status, run
 from logitkit.solvers.newton import newton
 from logitkit.typedefs import Array
 
@@ -42,8 +42,9 @@ def _estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
         may_compile=design.may_compile,
     )  # fmt: skip
     loss = Loss(rows, _ridge(rows, response.total, options) if options.alpha else None)
-    null = np.zeros(rows.n_columns)
-    null[0], null_loss = _null_model(design)
+    null_intercept, null_loss = _null_model(design)
+    null = State(np.zeros(rows.n_columns), null_loss)
+    null.theta[0] = null_intercept
 
     if options.descent is None:
         optimum = find_optimum(loss, null, design)
@@ -100,7 +101,8 @@ def _null_model(design: Design) -> tuple[float, float]:
     loss = Loss(Rows(design.X[:, :0], response.y, response.weights, offset, np.empty(0), True))
     if not intercept:
         return 0.0, loss.evaluate(np.zeros(1)).loss
-    solution = run(newton(loss, np.array([start - offset.mean()]), persist=True), 200)
+    guess = loss.evaluate(np.array([start - offset.mean()]), hessian=True)
+    solution = run(newton(loss, guess, persist=True), 200)
     # Where the offsets leave no curvature at all, the loss is flat and any intercept will do.
     if solution.status not in (Status.CONVERGED, Status.ILL_CONDITIONED):
         raise ConvergenceError("The fit did not converge. Is the offset on the log-odds scale?")

@@ -14,7 +14,7 @@ from logitkit.fitting.sampled import fit_with_sample, is_worth_sampling
 from logitkit.fitting.separation import Separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
-from logitkit.solvers.loop import Solution, Status, run
+from logitkit.solvers.loop import Solution, State, Status, run
 from logitkit.solvers.newton import newton
 from logitkit.typedefs import Array
 
@@ -33,7 +33,7 @@ class Optimum(NamedTuple):
     separation: Separation | None = None
 
 
-def find_optimum(loss: Loss, null: Array, design: Design) -> Optimum:
+def find_optimum(loss: Loss, null: State, design: Design) -> Optimum:
     """Ordinary data never reaches the second half of this, and pays nothing for it."""
     solution = _attempt(loss, null, design)
     if solution.status is Status.NOT_FINITE:
@@ -47,14 +47,16 @@ def find_optimum(loss: Loss, null: Array, design: Design) -> Optimum:
     if solution.status is Status.DRIFTING and not len(rank.dropped()):
         solution = solution._replace(theta=rank.whiten(solution.theta))
     else:
-        solution = _attempt(loss, rank.whiten(null), design)
+        solution = _attempt(loss, null._replace(theta=rank.whiten(null.theta)), design)
     for _ in range(_ROUNDS):
         if solution.status is Status.CONVERGED:
             return Optimum(loss, solution, rank)
         if loss.ridge is None and (separation := find_separation(loss, rank, solution.theta)):
             return Optimum(loss, solution, rank, separation)
         loss, theta = _rebased(loss, rank, solution.theta)
-        further = run(newton(loss, theta, persist=True), _NEWTON_STEPS // 2)
+        further = run(
+            newton(loss, loss.evaluate(theta, hessian=True), persist=True), _NEWTON_STEPS // 2
+        )
         solution = further._replace(steps=solution.steps + further.steps)
     raise ConvergenceError(
         f"The fit did not converge in {solution.steps} steps. The data are so close to separated "
@@ -63,16 +65,18 @@ def find_optimum(loss: Loss, null: Array, design: Design) -> Optimum:
     )
 
 
-def _attempt(loss: Loss, null: Array, design: Design) -> Solution:
+def _attempt(loss: Loss, null: State, design: Design) -> Solution:
     if is_worth_sampling(loss):
-        sampled = fit_with_sample(loss, null)
+        sampled = fit_with_sample(loss, null.theta)
         suspect_columns = sampled.status is Status.ILL_CONDITIONED and loss.basis is None
         if sampled.status is Status.CONVERGED or suspect_columns:
             return sampled
-        if sampled.loss < np.inf and sampled.loss < loss.evaluate(null).loss:
-            solution = run(newton(loss, sampled.theta), _NEWTON_STEPS)
+        start = loss.evaluate(sampled.theta, hessian=True)
+        if start.loss <= null.loss * (1 + 1e-9):  # a missed outlier can make it far worse
+            solution = run(newton(loss, start), _NEWTON_STEPS)
             return solution._replace(steps=solution.steps + sampled.steps)
-    return run(newton(loss, null, n_if_null=design.response.total), _NEWTON_STEPS)
+    start = loss.evaluate(null.theta, hessian=True)
+    return run(newton(loss, start, n_if_null=design.response.total), _NEWTON_STEPS)
 
 
 def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:

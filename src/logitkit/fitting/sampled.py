@@ -16,17 +16,19 @@ from logitkit.typedefs import Array
 
 _MAX_STEPS = 80
 _TRUSTY_ROWS = 30
+# Under NumPy, a pass costs so much more than this narrow a Hessian that Newton should finish.
+_CHEAP_HESSIAN_COLUMNS = 32
 _SPARE_BYTES = 50_000_000
 
 
 def is_worth_sampling(loss: Loss) -> bool:
     """Whether a few exact Hessians would cost more than setting a sample up."""
     n, p = loss.rows.n_rows, loss.rows.n_columns
-    return n * (p * p + 300) > 12_000_000
+    return n * (p * p + 400) > 40_000_000
 
 
 def fit_with_sample(loss: Loss, start: Array) -> Solution:
-    """CONVERGED is a proof. Any other status means only that the sample was not enough."""
+    """CONVERGED is a proof. With any other status, `theta` may still be a good start."""
     solution = Solution(start, np.inf, Status.ILL_CONDITIONED, 0)
     # A basis is there to recover digits, which float32 would already have lost.
     for precision in (np.float32, np.float64) if loss.basis is None else (np.float64,):
@@ -58,12 +60,18 @@ def _fit_at(precision: Any, loss: Loss, start: Array) -> Solution:
     theta = start
     for stage in stages:
         enough = p * max(stage.inflation - 1, 0.1)
-        if stage is not pilot:  # the last step, which is not evaluated, gains about this much
+        if strata:  # rare rows are in the sample uninflated, and their coefficients are exact
+            enough = 0.1
+        elif stage is not pilot:  # the last step, which is not evaluated, gains about this much
             enough *= max(0.35 / (1.5 * p / pilot_size + 0.005), 1.0)
-        rough = run(quasi_newton(stage.loss, pilot, theta, rough=enough), _MAX_STEPS)
+        rough = run(
+            quasi_newton(stage.loss, stage if strata else pilot, theta, rough=enough), _MAX_STEPS
+        )
         if rough.status is not Status.CONVERGED:
             return Solution(start, np.inf, rough.status, 0)
         theta = rough.theta
+    if not rows.compiled and p <= _CHEAP_HESSIAN_COLUMNS:
+        return Solution(theta, np.inf, Status.RUNNING, 0)
     return run(quasi_newton(loss, main, theta), _MAX_STEPS)
 
 

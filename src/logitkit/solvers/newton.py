@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from logitkit.loss import Point
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.line_search import backtrack, extend
 from logitkit.solvers.loop import PROMISED_ERROR, TRUSTED_SHIFT, Smooth, State, Status
@@ -22,15 +23,15 @@ _DAMPING = 1e-9
 
 
 def newton(
-    loss: Smooth, start: Array, persist: bool = False, n_if_null: float = 0
+    loss: Smooth, point: Point, persist: bool = False, n_if_null: float = 0
 ) -> Iterator[State]:
     """Stops at the first sign of aliasing or separation, unless told to `persist`.
 
-    If `start` is the null model, `n_if_null` is the number of observations.
+    `point` is the start, with its Hessian. If it is the null model, `n_if_null` is the
+    number of observations.
     """
-    point = loss.evaluate(start, hessian=True)
     if not math.isfinite(point.loss):
-        yield State(start, point.loss, Status.NOT_FINITE)
+        yield State(point.theta, point.loss, Status.NOT_FINITE)
     while True:
         factor = Cholesky(point.hessian)
         usable = factor.is_reliable() if persist else factor.exists
