@@ -28,7 +28,7 @@ import logitkit as lk
 from logitkit.data.threads import map_in_order, thread_count
 
 ACCURACY = 1e-6
-TOLERANCES = [10.0**-digits for digits in range(-2, 13)]
+TOLERANCES = [10.0**-digits for digits in range(-5, 13)]
 GIVE_UP = 2  # times the fastest peer so far; a tighter tolerance could only be slower
 ROUNDS = 5
 

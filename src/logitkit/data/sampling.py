@@ -14,7 +14,7 @@ from logitkit.typedefs import Array
 
 _RARE_OUTCOME_SHARE = 0.05
 _THIN_COLUMN_ROWS = 12
-_SCAN_ROWS = 65_536
+_SCAN_CELLS = 500_000
 
 
 def draw(rows: Rows, size: int, strata: list[Array], precision: Any) -> tuple[Rows, float]:
@@ -51,10 +51,10 @@ def rare_strata(rows: Rows, pilot: Rows) -> list[Array]:
 
 def _rows_off_centre(rows: Rows, columns: Array) -> Array:
     found = np.zeros(rows.n_rows, bool)
-    for first in range(0, rows.n_rows, _SCAN_ROWS):
-        part = slice(first, first + _SCAN_ROWS)
-        for column in columns:
-            found[part] |= rows.X[part, column] != rows.centre[column]
+    height = _SCAN_CELLS // rows.n_columns + 1
+    for first in range(0, rows.n_rows, height):
+        part = slice(first, first + height)
+        found[part] = (rows.X[part, columns] != rows.centre[columns]).any(axis=1)
     return np.flatnonzero(found)
 
 
