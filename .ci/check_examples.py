@@ -43,6 +43,7 @@ def page_failures(page):
             if kind == "console":
                 failures += console_failures(block)
                 continue
+            block = block.replace("\n\n", "\n")  # a blank line would end the expected output
             test = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), 0)
             failures += doctest.DocTestRunner(optionflags=FLAGS).run(test, clear_globs=False).failed
             names = test.globs
