@@ -56,6 +56,15 @@ def test_same_parameters_as_scikit_learn():
     assert set(lk.LogisticRegression().get_params()) >= set(LogisticRegression().get_params())
 
 
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (0, np.inf)])
+def test_alpha_is_the_inverse_of_c(alpha, C):
+    X, y = random_problem(1)
+    theirs = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert_allclose(lk.LogisticRegression(alpha=alpha).fit(X, y).coef_, theirs.coef_, atol=1e-6)
+    with pytest.raises(lk.InputError, match="not both"):
+        lk.LogisticRegression(alpha=alpha, C=C).fit(X, y)
+
+
 def test_solver_settings_change_nothing():
     X, y = random_problem(1)
     careless = lk.LogisticRegression(solver="saga", tol=10, max_iter=1).fit(X, y)

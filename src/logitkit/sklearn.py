@@ -36,10 +36,10 @@ class _NotFittedError(LogitkitError, NotFittedError):  # type: ignore[misc]
 class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """scikit-learn's `LogisticRegression` for dense binary data, solved exactly.
 
-    It minimises ``C · Σ loss + ‖coef‖² / 2``; ``C=numpy.inf`` means no penalty. The
-    parameters are scikit-learn's. Those that only steer its solvers (`solver`, `tol`,
-    `max_iter`, `dual`, `warm_start`, `intercept_scaling`, `random_state`, `n_jobs`,
-    `verbose`) are accepted and change nothing.
+    It minimises ``C · Σ loss + ‖coef‖² / 2``; ``C=numpy.inf`` means no penalty, and `alpha`
+    is another way to give 1 / C. The parameters are scikit-learn's. Those that only steer
+    its solvers (`solver`, `tol`, `max_iter`, `dual`, `warm_start`, `intercept_scaling`,
+    `random_state`, `n_jobs`, `verbose`) are accepted and change nothing.
 
     Attributes
     ----------
@@ -61,6 +61,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         penalty: str | None = "deprecated",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -76,6 +77,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -163,15 +165,21 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _ridge_strength(self) -> float:
         """1 / C, or 0 without a penalty."""
-        if not (isinstance(self.C, float | Real) and self.C > 0):
-            raise InputError(f"C must be a positive number, not {quoted(self.C)}.")
+        C = 1.0 if str(self.C) == "deprecated" else self.C  # scikit-learn's default from 1.10
+        if not (isinstance(C, float | Real) and C > 0):
+            raise InputError(f"C must be a positive number, not {quoted(C)}.")
+        if not (isinstance(self.alpha, float | Real) and 0 <= self.alpha < math.inf):
+            raise InputError(f"alpha must be a number, 0 or more, not {quoted(self.alpha)}.")
+        if C != 1 and self.alpha != 1:
+            raise InputError("Set C or alpha, which is 1 / C, but not both.")
+        strength = float(self.alpha / C)
         if self.penalty not in ("deprecated", "l2", "l1", "elasticnet", None):
             raise InputError(f"penalty must be 'l2' or None, not {quoted(self.penalty)}.")
-        if self.penalty is None or math.inf == self.C:
+        if self.penalty is None or not strength:
             return 0.0
         if self.penalty == "l1" or (self.penalty != "l2" and self.l1_ratio):
             raise InputError("Lasso and elastic net are not available yet. Use l1_ratio=0.")
-        return 1 / float(self.C)
+        return strength
 
     def _validated(self, X: Any, **arguments: Any) -> Any:
         """scikit-learn's own checks and messages. Bad cells are found later, at no cost."""
