@@ -107,6 +107,7 @@ def test_marks_for_missing_among_numbers(write, text, mark):
         ('1,"0\n1,1\n', "Line 82 .* quote"),
         ('"1,0\n1,1\n"1",1\n', "Line 82 .* quote"),
         ('"1,0\n1,1\n1",1\n', "Line 82 .* down to line 84"),
+        ("#DIV/0!,1\noops,1\n" * 9, "holds '#DIV/0!'"),
         ("?,1\n" * 200, r"holds '\?'"),
         ("n/a?,1\n", r"'x' looks numeric, but data row 81 holds 'n/a\?'"),
         ("#DIV/0!,1\n" * 9, "holds '#DIV/0!'"),

@@ -137,8 +137,9 @@ def _refuse_stray_cells(words: Levels, lowered: Any, readable: Array, name: str)
     rare = n_other <= max(1, _RARE_SHARE * n_numeric)
     many = (plain | formatted).sum() > _MAX_CODES
     # Spreadsheets' errors and other programs' marks for missing are never codes.
-    only_marks = n_numeric and matching(r"^(#.*[!?]|[?.*-]+)$")[~(readable | formatted)].all()
-    if only_marks or (n_numeric > n_other and (rare or many)):
+    marks = matching(r"^(#.*[!?]|[?.*-]+)$")
+    only_marks = n_numeric and marks[~(readable | formatted)].all()
+    if only_marks or (n_numeric > n_other and (rare or many or marks.any())):
         row = int(np.argmax(words.per_row(~readable, False)))
         advice = (
             "Write numbers with a decimal point and without separators or units"
