@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.arguments import checked_call
+from logitkit.arguments import checked_alpha, checked_call
 from logitkit.design.design import Design, Reading
 from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.gaps import complete_rows, faulty_columns
@@ -133,13 +132,12 @@ def _flag(name: str, value: Any) -> bool:
 
 
 def _ridge_alpha(alpha: Any, l1_ratio: Any) -> float:
-    if not (isinstance(alpha, float | Real) and 0 <= float(alpha) < math.inf):
-        raise InputError(f"alpha must be a number, 0 or more, not {quoted(alpha)}.")
+    strength = checked_alpha(alpha)
     if not (isinstance(l1_ratio, float | Real) and 0 <= float(l1_ratio) <= 1):
         raise InputError(f"l1_ratio must lie between 0 and 1, not {quoted(l1_ratio)}.")
-    if alpha and l1_ratio:
+    if strength and l1_ratio:
         raise InputError("Lasso and elastic net are not available yet. For ridge, add l1_ratio=0.")
-    return float(alpha)
+    return strength
 
 
 def _descent(solver: Any) -> GradientDescent | None:

@@ -1,22 +1,27 @@
-"""Gives a misspelt keyword the same kind of error as any other bad input."""
+"""Checks of arguments that more than one door needs."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+import math
 import os
 from collections.abc import Callable
+from numbers import Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from logitkit.errors import InputTypeError, quoted, suggestion
+from logitkit.errors import InputError, InputTypeError, quoted, suggestion
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
 def checked_call(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Looks at the arguments only after a call has failed, so that good calls pay nothing."""
+    """Gives a misspelt keyword the same kind of error as any other bad input.
+
+    It looks at the arguments only after a call has failed, so that good calls pay nothing.
+    """
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
@@ -41,6 +46,12 @@ def _refuse_mismatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         signature.bind(*args, **kwargs)
     except TypeError as error:
         raise InputTypeError(f"{name}: {error}.") from None
+
+
+def checked_alpha(alpha: Any) -> float:
+    if not (isinstance(alpha, float | Real) and 0 <= float(alpha) < math.inf):
+        raise InputError(f"alpha must be a number, 0 or more, not {quoted(alpha)}.")
+    return float(alpha)
 
 
 def as_path(path: object) -> Path:

@@ -30,6 +30,9 @@ class FileError(InputError):
 class NonFiniteError(InputError):
     """The loss is not finite at the start of a fit."""
 
+    def __init__(self, message: str = "The data holds values too large to compute with.") -> None:
+        super().__init__(message)
+
 
 class InferenceError(LogitkitError):
     """The statistic asked for would not be valid for this model."""

@@ -212,9 +212,8 @@ class Model:
 
     @cached_property
     def _scoring_coef(self) -> Array:
-        return np.where(
-            np.isnan(self._fit.coef), 0.0, self._fit.coef
-        )  # a dropped term has no effect
+        """A dropped term has no effect."""
+        return np.where(np.isnan(self._fit.coef), 0.0, self._fit.coef)
 
     def _scores(self, data: Any, offset: Any, invalid: Invalid) -> Array:
         if invalid not in ("error", "nan"):

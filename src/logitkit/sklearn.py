@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,9 +16,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from logitkit.api import fit_design
+from logitkit.arguments import checked_alpha
 from logitkit.design.design import Reading
 from logitkit.design.encoding import ArrayEncoding
-from logitkit.design.from_arrays import design_from_arrays
+from logitkit.design.from_arrays import design_from_arrays, refuse_sparse
 from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION
 from logitkit.design.scoring import scores
 from logitkit.design.tables import per_row_numbers
@@ -168,11 +168,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         C = 1.0 if str(self.C) == "deprecated" else self.C  # scikit-learn's default from 1.10
         if not (isinstance(C, float | Real) and C > 0):
             raise InputError(f"C must be a positive number, not {quoted(C)}.")
-        if not (isinstance(self.alpha, float | Real) and 0 <= self.alpha < math.inf):
-            raise InputError(f"alpha must be a number, 0 or more, not {quoted(self.alpha)}.")
-        if C != 1 and self.alpha != 1:
+        alpha = checked_alpha(self.alpha)
+        if C != 1 and alpha != 1:
             raise InputError("Set C or alpha, which is 1 / C, but not both.")
-        strength = float(self.alpha / C)
+        strength = alpha / float(C)
         if self.penalty not in ("deprecated", "l2", "l1", "elasticnet", None):
             raise InputError(f"penalty must be 'l2' or None, not {quoted(self.penalty)}.")
         if self.penalty is None or not strength:
@@ -183,8 +182,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, X: Any, **arguments: Any) -> Any:
         """scikit-learn's own checks and messages. Bad cells are found later, at no cost."""
-        if hasattr(X, "tocsr"):
-            raise InputError("Sparse matrices are not supported yet. Pass X.toarray().")
+        refuse_sparse(X)
         kinds = zip(X.columns, X.dtypes, strict=True) if hasattr(X, "iloc") and X.ndim == 2 else ()
         if levelled := [name for name, kind in kinds if kind.name in ("category", "str", "string")]:
             raise InputError(

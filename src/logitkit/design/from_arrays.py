@@ -65,8 +65,7 @@ def design_from_arrays(
 def as_matrix(X: Any) -> Array:
     """X as a real array of one or two dimensions, without a copy where it is one already."""
     if type(X) is not np.ndarray:
-        if hasattr(X, "tocsr"):
-            raise InputError("Sparse matrices are not supported yet. Pass X.toarray().")
+        refuse_sparse(X)
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
@@ -83,6 +82,11 @@ def as_matrix(X: Any) -> Array:
     if values.ndim not in (1, 2):
         raise InputError(f"X must have rows and columns, not shape {values.shape}.")
     return values
+
+
+def refuse_sparse(X: Any) -> None:
+    if hasattr(X, "tocsr"):
+        raise InputError("Sparse matrices are not supported yet. Pass X.toarray().")
 
 
 def side_by_side(columns: Sequence[Numbers], n_rows: int) -> Array:

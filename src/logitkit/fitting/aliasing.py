@@ -82,7 +82,7 @@ def whitened(loss: Loss, terms: list[str]) -> tuple[Loss, Rank]:
     """`loss` without its aliased columns, in a basis where its Hessian is at most the identity."""
     root = loss.hessian_root(None)
     if np.isnan(root).any():
-        raise NonFiniteError("The data holds values too large to compute with.")
+        raise NonFiniteError
     rank = find_rank(root, loss)
     for term, length in zip(terms, rank.lengths, strict=True):
         if length and not _SMALLEST < length < _LARGEST:

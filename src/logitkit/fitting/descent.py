@@ -22,7 +22,7 @@ from logitkit.typedefs import Array
 def fit_by_descent(loss: Loss, null: State, design: Design, settings: GradientDescent) -> Optimum:
     """The history holds raw coefficients; the solution's `theta` is whitened, as its loss is."""
     if not math.isfinite(loss.evaluate(null.theta).loss):
-        raise NonFiniteError("The data holds values too large to compute with.")
+        raise NonFiniteError
     start = _checked_start(settings.start, loss.rows.n_columns)
     white, rank = whitened(loss, design.encoding.terms())
     if settings.learning_rate is None:
@@ -37,7 +37,8 @@ def fit_by_descent(loss: Loss, null: State, design: Design, settings: GradientDe
         solution = solution._replace(theta=rank.whiten(loss.centred_from_raw(solution.theta)))
     if solution.status is Status.NOT_FINITE:
         raise InputError("The starting coefficients are too large: the loss there overflows.")
-    if newton_decrement(white, solution.theta) <= PROMISED_ERROR**2:
+    proved = solution.status is Status.CONVERGED
+    if proved or newton_decrement(white, solution.theta) <= PROMISED_ERROR**2:
         return Optimum(white, solution._replace(status=Status.CONVERGED), rank)
     # More steps are the wrong advice where there is no optimum to reach.
     separation = find_optimum(loss, null, design).separation

@@ -37,7 +37,7 @@ def find_optimum(loss: Loss, null: State, design: Design) -> Optimum:
     """Ordinary data never reaches the second half of this, and pays nothing for it."""
     solution = _attempt(loss, null, design)
     if solution.status is Status.NOT_FINITE:
-        raise NonFiniteError("The data holds values too large to compute with.")
+        raise NonFiniteError
     if solution.status is Status.CONVERGED:
         slopes = solution.theta[int(loss.rows.intercept) :]
         if np.abs(slopes).dot(np.abs(loss.rows.centre)) < _SUSPECT_CONTRIBUTION:
