@@ -14,7 +14,7 @@ from oracles import T_COEF
 
 import logitkit as lk
 from logitkit import progress
-from logitkit.cli.console import showing_progress
+from logitkit.output.progress_line import showing_progress
 
 FORMULA = "late ~ dep_delay + np.log(distance) + carrier + origin + weekday"
 

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import logitkit as lk
-from logitkit.family.binomial_kernel import loss_and_residuals
+from logitkit.family.kernels import binomial_loss
 from logitkit.matrix.dense_sweep import gather, sweep
 
 
@@ -76,12 +76,12 @@ def test_the_compiled_family_is_accurate_at_every_score():
             np.zeros(1),
             np.zeros(1),
             z,
-            loss_and_residuals,
+            binomial_loss,
             np.ones(1),
             None,
             None,
         )
-        assert_allclose(sums[:2], [np.logaddexp(0, -z), -expit(-z)], rtol=2e-13)
+        assert_allclose(np.hstack(sums)[:2], [np.logaddexp(0, -z), -expit(-z)], rtol=2e-13)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -97,8 +97,8 @@ def test_kernels_agree_with_numpy_on_slices_of_any_shape(n, p, order, dtype):
     z = (X - centre) @ slopes + 0.5 + offset
     residual = weights * (expit(z) - y)
     expected = [weights @ (np.logaddexp(0, z) - y * z), residual.sum(), *(residual @ (X - centre))]
-    sums = sweep(X, centre, slopes, 0.5, loss_and_residuals, y, weights, offset)
-    assert_allclose(sums, expected, rtol=1e-12, atol=1e-12)
+    sums = sweep(X, centre, slopes, 0.5, binomial_loss, y, weights, offset)
+    assert_allclose(np.hstack(sums), expected, rtol=1e-12, atol=1e-12)
 
     picks, out = rng.integers(n, size=70), np.ones((70, p + 1), np.float32)
     gather(X, picks, centre, out)

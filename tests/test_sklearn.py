@@ -46,12 +46,6 @@ def test_scikit_learns_own_checks():
     assert [result["check_name"] for result in results if result["status"] == "failed"] == []
 
 
-def test_categorical_columns_are_not_taken_for_numbers():
-    frame = random_frame(0).astype({"k": "category"})
-    with pytest.raises(lk.InputError, match="categorical columns yet: 'k'"):
-        lk.LogisticRegression().fit(frame[["x", "k"]], frame.y)
-
-
 def test_same_parameters_as_scikit_learn():
     assert set(lk.LogisticRegression().get_params()) >= set(LogisticRegression().get_params())
 
@@ -110,6 +104,6 @@ def test_errors():
     X, y = random_problem(3)
     with pytest.raises(NotFittedError):
         lk.LogisticRegression().predict(X)
-    for parameters in ({"C": 0}, {"l1_ratio": 0.5}, {"penalty": "l1"}, {"class_weight": "even"}):
+    for parameters in ({"C": 0}, {"l1_ratio": 1.5}, {"penalty": "l3"}, {"class_weight": "even"}):
         with pytest.raises(lk.InputError):
             lk.LogisticRegression(**parameters).fit(X, y)

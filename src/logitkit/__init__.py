@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from logitkit.api import fit
     from logitkit.likelihood import Objective, objective
     from logitkit.model import Model, load
-    from logitkit.sklearn import LogisticRegression
+    from logitkit.paths import CrossValidation, Path, cv, path
+    from logitkit.sklearn import LogisticRegression, LogisticRegressionCV
     from logitkit.solvers.gradient_descent import GradientDescent
     from logitkit.solvers.loop import History
 
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceError",
+    "CrossValidation",
     "FileError",
     "FormulaError",
     "GradientDescent",
@@ -35,14 +37,18 @@ __all__ = [
     "InferenceError",
     "InputError",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "LogitkitError",
     "LogitkitWarning",
     "Model",
     "Objective",
+    "Path",
     "SeparationError",
+    "cv",
     "fit",
     "load",
     "objective",
+    "path",
 ]
 
 # Imported on first use: scikit-learn alone takes most of a second.
@@ -52,7 +58,12 @@ _HOMES = {
     "Objective": "likelihood",
     "load": "model",
     "Model": "model",
+    "path": "paths",
+    "Path": "paths",
+    "cv": "paths",
+    "CrossValidation": "paths",
     "LogisticRegression": "sklearn",
+    "LogisticRegressionCV": "sklearn",
     "GradientDescent": "solvers.gradient_descent",
     "History": "solvers.loop",
 }

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from numbers import Real
 from typing import Any, Literal
 
-import numpy as np
-
-from logitkit.arguments import checked_alpha, checked_call
-from logitkit.design.design import Design, Reading
-from logitkit.design.from_arrays import design_from_arrays
-from logitkit.design.gaps import complete_rows, faulty_columns
-from logitkit.design.response import Weighting
-from logitkit.errors import InputError, NonFiniteError, quoted
+from logitkit.arguments import checked_call
+from logitkit.design.design import Design
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import Options
 from logitkit.inference.covariance import Covariance
 from logitkit.model import Model
+from logitkit.request import read_request
 from logitkit.solvers.gradient_descent import GradientDescent
 
 
@@ -40,9 +34,11 @@ def fit(
     alpha: float = 0.0,
     l1_ratio: float = 1.0,
     standardize: bool = True,
+    penalty_factor: Any = None,
+    bounds: Any = None,
     solver: GradientDescent | Literal["auto", "gd"] | None = None,
 ) -> Model:
-    """Fit a binary logistic regression: `fit(formula, data)` or `fit(X, y)`.
+    """Fit a logistic regression: `fit(formula, data)` or `fit(X, y)`.
 
     Parameters
     ----------
@@ -50,10 +46,11 @@ def fit(
         Such as ``"late ~ dep_delay + np.log(distance) + carrier"``.
     data : table or path
         A pandas, Polars or Arrow table, a dict of columns, or a CSV, TSV or Parquet file.
-    X : array or table
+    X : array, sparse matrix or table
         A row per observation, without a column of ones. It is never modified.
     y : array
-        The outcome: two labels, or with `trials` a count of successes.
+        The outcome: labels, or with `trials` a count of successes. Three or more labels give
+        a multinomial model.
     positive : label, optional
         The outcome value that is the event. By default the later of the two.
     weights : str or array, optional
@@ -69,9 +66,14 @@ def fit(
     intercept : bool
         For `X, y`. In a formula, write ``- 1``.
     alpha, l1_ratio : float
-        With ``l1_ratio=0``, minimise the mean loss + alpha · ‖θ‖² / 2.
+        Minimise the mean loss + alpha · (l1_ratio · ‖θ‖₁ + (1 - l1_ratio) · ‖θ‖² / 2): the
+        lasso by default, and ridge with ``l1_ratio=0``.
     standardize : bool
         Whether the penalty acts on columns scaled by their standard deviation.
+    penalty_factor : dict, optional
+        ``{term: factor}`` multiplies a term's penalty; 0 leaves it unpenalised.
+    bounds : dict, optional
+        ``{term: (low, high)}``, in the data's own units; None is no bound.
     solver : GradientDescent, optional
         By default a second-order method is chosen from the size of the problem.
 
@@ -83,68 +85,11 @@ def fit(
     >>> model.predict({"dose": [1, 4]}).tolist()
     [0, 1]
     """
-    first, second = _only(formula_or_X, formula, X), _only(data_or_y, data, y)
-    if missing not in ("error", "drop"):
-        raise InputError(f"missing must be 'error' or 'drop', not {quoted(missing)}.")
-    weighting: Weighting = "none" if weights is None else "frequency"
-    if sampling_weights is not None:
-        if weights is not None:
-            raise InputError("Give weights or sampling_weights, not both.")
-        weights, weighting = sampling_weights, "sampling"
-    reading = Reading(
-        positive, weights, trials, offset, weighting, missing, _flag("intercept", intercept)
-    )
-    options = Options(
-        _ridge_alpha(alpha, l1_ratio), _flag("standardize", standardize), _descent(solver)
-    )
-    if not isinstance(first, str) or X is not None:
-        return fit_design(design_from_arrays(first, second, reading), options)
-    if not intercept:
-        raise InputError("In a formula, leave the intercept out with - 1, as in 'y ~ x - 1'.")
-    from logitkit.design.from_formula import design_from_formula
-
-    return fit_design(design_from_formula(first, second, reading), options)
+    return fit_design(*read_request(locals()))
 
 
 def fit_design(design: Design, options: Options) -> Model:
     """The part that all doors share."""
-    try:
-        record, optimum = estimate(design, options)
-    except NonFiniteError:
-        names = design.encoding.terms()[int(design.encoding.intercept) :]
-        complete_rows(faulty_columns(design.X, names), drop=False)  # raises, naming them
-        raise
+    record, optimum = estimate(design, options)
     covariance = Covariance.of(record, optimum, design)
     return Model(record, design.encoding, design.outcome, covariance, optimum.solution.history)
-
-
-def _only(*spellings: Any) -> Any:
-    given = [value for value in spellings if value is not None]
-    if len(given) != 1:
-        raise InputError("Call fit(formula, data) or fit(X, y).")
-    return given[0]
-
-
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {quoted(value)}.")
-    return bool(value)
-
-
-def _ridge_alpha(alpha: Any, l1_ratio: Any) -> float:
-    strength = checked_alpha(alpha)
-    if not (isinstance(l1_ratio, float | Real) and 0 <= float(l1_ratio) <= 1):
-        raise InputError(f"l1_ratio must lie between 0 and 1, not {quoted(l1_ratio)}.")
-    if strength and l1_ratio:
-        raise InputError("Lasso and elastic net are not available yet. For ridge, add l1_ratio=0.")
-    return strength
-
-
-def _descent(solver: Any) -> GradientDescent | None:
-    if solver is None or isinstance(solver, GradientDescent):
-        return solver
-    if solver not in ("auto", "gd"):
-        raise InputError(
-            f"solver must be 'auto', 'gd' or a GradientDescent(...), not {quoted(solver)}."
-        )
-    return GradientDescent() if solver == "gd" else None

@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from numbers import Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -39,13 +39,24 @@ def _refuse_mismatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     parameters = signature.parameters.values()
     known = [p.name for p in parameters if p.kind != p.POSITIONAL_ONLY and p.name != "self"]
     for keyword in kwargs:
-        if keyword not in known:
-            hint = suggestion(keyword, known) or f" The keywords are {', '.join(known)}."
-            raise InputTypeError(f"{name} has no keyword {quoted(keyword)}.{hint}") from None
+        if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+            check_keyword(name, keyword, known)
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
         raise InputTypeError(f"{name}: {error}.") from None
+
+
+def check_keyword(function: str, keyword: str, known: Collection[str]) -> None:
+    if keyword not in known:
+        hint = suggestion(keyword, known) or f" The keywords are {', '.join(known)}."
+        raise InputTypeError(f"{function} has no keyword {quoted(keyword)}.{hint}") from None
+
+
+def checked_l1_ratio(l1_ratio: Any) -> float:
+    if not (isinstance(l1_ratio, float | Real) and 0 <= float(l1_ratio) <= 1):
+        raise InputError(f"l1_ratio must lie between 0 and 1, not {quoted(l1_ratio)}.")
+    return float(l1_ratio)
 
 
 def checked_alpha(alpha: Any) -> float:

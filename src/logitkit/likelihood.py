@@ -11,7 +11,8 @@ from logitkit.data.rows import Rows
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Reading
 from logitkit.design.from_arrays import design_from_arrays
-from logitkit.design.gaps import complete_rows, faulty_columns
+from logitkit.design.gaps import refuse_faulty
+from logitkit.design.limits import check_memory
 from logitkit.design.tables import as_column
 from logitkit.errors import InputError
 from logitkit.loss import Loss, Point
@@ -45,6 +46,7 @@ class Objective:
 
     def hessian(self, theta: Any) -> Array:
         """Σ h (1 - h) x xᵀ."""
+        check_memory(len(self.terms) ** 2, "The entries of this Hessian")
         hessian: Array = self._at(theta, hessian=True).hessian
         return hessian
 
@@ -66,8 +68,7 @@ class Objective:
         part = np.concatenate(rows.reduce(lambda batch: [batch.X.product(scaled)]))
         offset = np.clip(part * _HUGE**2, -_LARGEST / 2, _LARGEST / 2)
         offset += 0.0 if rows.offset is None else rows.offset
-        shifted = Rows(rows.X, rows.y, rows.weights, offset, rows.centre, rows.intercept)
-        point = Loss(shifted).evaluate(np.where(is_huge, 0.0, theta), hessian)
+        point = Loss(rows.like(offset=offset)).evaluate(np.where(is_huge, 0.0, theta), hessian)
         return point._replace(loss=min(point.loss, _LARGEST))
 
 
@@ -102,8 +103,10 @@ def objective(
         y_as_given=as_given,
     )
     design = design_from_arrays(X, y, reading)
+    if design.outcome.event is None:
+        raise InputError(f"objective needs two classes, but y has {len(design.outcome.classes):,}.")
     terms = design.encoding.terms()
-    complete_rows(faulty_columns(design.X, terms[int(reading.intercept) :]), drop=False, advice="")
+    refuse_faulty(design.X, design.encoding.column_names, advice="")
     response, centre = design.response, np.zeros(design.X.shape[1])
     rows = Rows(design.X, response.y, response.weights, design.offset, centre, reading.intercept)
     return Objective(Loss(rows), terms)

@@ -1,9 +1,10 @@
 """J and its derivatives over a data set, in the coordinates that solvers work in.
 
 There are three sets of coefficients. *Raw* ones belong to the user's columns. *Centred*
-ones belong to the batches, and differ from them only in the intercept. A solver's `theta`
-is the centred ones, unless there is a `basis`: then they are `basis @ theta`. A basis
-leaves out aliased columns and straightens ill-conditioned ones.
+ones belong to the batches, and differ from them only in the intercept. Both have a row per
+class if the family is multinomial. A solver's `theta` is flat, and is taken to the centred
+ones by the family's `coding` and by a `basis`, if there is one. A basis leaves out aliased
+columns and straightens ill-conditioned ones.
 """
 
 from __future__ import annotations
@@ -13,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.rows import Batch, Rows
-from logitkit.family import binomial
+from logitkit.data.rows import Batch, Rows, add_each
+from logitkit.family import BINOMIAL, Family, Multinomial, binomial
 from logitkit.matrix.dense import stack_roots
 from logitkit.typedefs import Array
 
@@ -31,41 +32,44 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """J(θ) plus the ridge penalty Σ ridgeⱼ θⱼ² / 2."""
+    """J(θ) plus the ridge penalty Σ ridgeⱼ θⱼ² / 2, with a strength for each column."""
 
     rows: Rows
     ridge: Array | None = None
     basis: Array | None = None
+    family: Family = BINOMIAL
 
     def evaluate(self, theta: Array, hessian: bool = False) -> Point:
         """One pass over the rows."""
-        coef, basis = self.centred(theta), self.basis
+        coef, rows, family = self.centred(theta), self.rows, self.family
 
         def sums(batch: Batch) -> tuple[Any, ...]:
-            loss, residual, curvature = binomial.row_terms(batch.scores(coef), batch.y)
+            loss, residual, curvature = family.row_terms(batch.scores(coef), batch.y)
             return (
                 np.add.reduce(batch.weighted(loss)),  # J = Σ loss
                 batch.X.transposed_product(batch.weighted(residual)),  # ∇J = Σ (h - y) x
-                batch.X.gram(batch.weighted(curvature), basis) if hessian else 0.0,
+                self._grams(batch, curvature) if hessian else 0.0,
             )
 
-        if self.rows.compiled and not hessian:
-            loss, gradient, gram = (*self._sweep(coef), np.empty(0))
+        if self.can_sweep and not hessian:
+            loss, gradient = rows.sweep(coef, family.row_function(), rows.weights, rows.offset)
         else:
-            loss, gradient, gram = self.rows.reduce(sums, _add_each)
+            loss, gradient, grams = rows.reduce(sums, add_each)
         if self.ridge is not None:
-            loss += self.penalty(theta)
-            gradient = gradient + self.ridge * coef
-            if hessian and basis is None:
-                gram.flat[:: len(coef) + 1] += self.ridge
-            elif hessian and basis is not None:
-                gram += (basis.T * self.ridge) @ basis
-        if basis is not None:
-            gradient = gradient @ basis
-        return Point(theta, float(loss), gradient, gram if hessian else None)
+            pull = self.ridge * coef
+            loss += 0.5 * np.vdot(pull, coef)
+            gradient = gradient + pull
+        matrix = self._hessian(grams) if hessian else None
+        return Point(theta, float(loss), self.solver_gradient(gradient), matrix)
+
+    @property
+    def can_sweep(self) -> bool:
+        return self.rows.compiled and (self.rows.in_place or self.family.coding is None)
 
     def penalty(self, theta: Array) -> float:
-        return 0.0 if self.ridge is None else 0.5 * float(self.ridge @ self.centred(theta) ** 2)
+        if self.ridge is None:
+            return 0.0
+        return 0.5 * float(np.sum(self.centred(theta) ** 2 @ self.ridge))
 
     def largest_shift(self, theta: Array, step: Array, enough: float) -> float:
         """A bound on how far `step` moves the score of any row that has curvature.
@@ -73,28 +77,33 @@ class Loss:
         A shift of s changes a row's curvature by a factor of at most e^s, so this says
         how far the Hessian at `theta` can be trusted. A bound below `enough` is not refined.
         """
-        coef, change = self.centred(theta), self.centred(step)
+        rows, family = self.rows, self.family
+        shift = family.spread(rows.rough_product(self.centred(step)))
+        most = float(np.maximum.reduce(shift))
+        if most < enough:
+            return most
+        curved = family.lead(self.rough_scores(theta)) - shift < _FLAT_SCORE
+        if rows.weights is not None:
+            curved &= rows.weights > 0
+        return float(np.maximum.reduce(shift * curved))
 
-        def largest(batch: Batch) -> float:
-            shift = np.abs(batch.X.product(change))
-            most = np.maximum.reduce(shift)
-            if most >= enough:
-                curved = np.abs(batch.scores(coef)) - shift < _FLAT_SCORE
-                most = np.maximum.reduce(shift * (batch.weighted(curved) > 0))
-            return float(most)
-
-        return self.rows.reduce(largest, max)
+    def rough_scores(self, theta: Array) -> Array:
+        """The scores of all rows, good enough to find their curvature."""
+        scores = self.rows.rough_product(self.centred(theta))
+        return scores if self.rows.offset is None else scores + self.rows.offset
 
     def hessian_root(self, theta: Array | None) -> Array:
-        """A square R with RᵀR the Hessian in centred coordinates, by QR.
+        """A square R with RᵀR the binomial Hessian in centred coordinates, by QR.
 
-        Without `theta`, every row gets its largest curvature, which bounds all Hessians.
+        Without `theta`, every row gets its largest curvature. That bounds all Hessians of
+        either family, score by score.
         """
         size = self.rows.n_columns
+        most = binomial.MAX_CURVATURE * (1 if self.family.coding is None else 2)
 
         def root(batch: Batch) -> Array:
             if theta is None:
-                curvature = np.full(len(batch.y), binomial.MAX_CURVATURE)
+                curvature = np.full(len(batch.y), most)
             else:
                 curvature = binomial.row_terms(batch.scores(self.centred(theta)), batch.y)[2]
             return batch.X.gram_root(batch.weighted(curvature))
@@ -105,26 +114,50 @@ class Loss:
         return np.vstack([triangle, np.zeros((size - len(triangle), size))])
 
     def centred(self, theta: Array) -> Array:
-        return theta if self.basis is None else self.basis @ theta
+        """The map is linear, and also takes a row for each of several thetas."""
+        coding = self.family.coding
+        if coding is not None:
+            theta = coding @ theta.reshape(*theta.shape[:-1], coding.shape[1], -1)
+        return theta if self.basis is None else theta @ self.basis.T
+
+    def solver_gradient(self, centred_gradient: Array) -> Array:
+        """The transpose of `centred`."""
+        return self.coded(centred_gradient if self.basis is None else centred_gradient @ self.basis)
+
+    def coded(self, by_class: Array) -> Array:
+        """A row per class as a flat theta."""
+        coding = self.family.coding
+        return by_class if coding is None else (coding.T @ by_class).ravel()
 
     def raw(self, theta: Array) -> Array:
-        """Raw coefficients. The map is linear, so it also applies to columns of a matrix."""
-        coef = self.centred(theta).copy()
+        return self.uncentred(self.centred(theta))
+
+    def uncentred(self, centred: Array) -> Array:
+        coef = centred.copy()
         if self.rows.intercept:
-            coef[0] -= self.rows.centre.dot(coef[1:])
+            coef[..., 0] -= coef[..., 1:].dot(self.rows.centre)
         return coef
 
     def centred_from_raw(self, raw: Array) -> Array:
         coef = raw.copy()
         if self.rows.intercept:
-            coef[0] += self.rows.centre.dot(coef[1:])
+            coef[..., 0] += coef[..., 1:].dot(self.rows.centre)
         return coef
 
-    def _sweep(self, coef: Array) -> tuple[float, Array]:
-        from logitkit.family.binomial_kernel import loss_and_residuals
+    def _grams(self, batch: Batch, curvature: Array) -> Array:
+        if self.family.coding is None:
+            return batch.X.gram(batch.weighted(curvature), self.basis)
+        return batch.X.grams(batch.weighted(self.family.pair_weights(curvature)), self.basis)
 
-        return self.rows.sweep(coef, loss_and_residuals)
-
-
-def _add_each(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(a + b for a, b in zip(first, second, strict=True))
+    def _hessian(self, grams: Array) -> Array:
+        family, ridge, basis = self.family, self.ridge, self.basis
+        matrix = family.assemble(grams) if isinstance(family, Multinomial) else grams
+        if ridge is not None:
+            n_scores = len(matrix) // grams.shape[-1]
+            if basis is None:
+                matrix.flat[:: len(matrix) + 1] += (
+                    ridge if n_scores == 1 else np.tile(ridge, n_scores)
+                )
+            else:
+                matrix += np.kron(np.eye(n_scores), (basis.T * ridge) @ basis)
+        return matrix

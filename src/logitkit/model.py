@@ -14,7 +14,7 @@ from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.design.response import Outcome, predicted_classes
 from logitkit.design.scoring import scores
 from logitkit.errors import InferenceError, InputError, LogitkitWarning, counted, quoted
-from logitkit.family import binomial
+from logitkit.family import binomial, multinomial
 from logitkit.fitting.record import Fit
 from logitkit.inference import wald
 from logitkit.inference.covariance import Covariance
@@ -36,7 +36,8 @@ class Model:
     Attributes
     ----------
     coef : ndarray
-        One per term, in the data's own units. NaN where a term was dropped.
+        One per term, in the data's own units. NaN where a term was dropped. With three or
+        more classes it has a row for each but the first or, after a penalty, for each.
     loglik, deviance, null_deviance, aic, bic, df_residual
         As R's `glm` reports them. AIC and BIC are NaN after a penalty or sampling weights.
     n_used, n_missing : int
@@ -44,8 +45,10 @@ class Model:
     converged : bool
     steps : int
         The solver's steps on all rows.
-    positive : label
-        The outcome value whose probability is modelled.
+    positive : label or None
+        The outcome value whose probability is modelled, if there are two.
+    alpha, l1_ratio : float
+        The penalty.
     history : History or None
         The course of gradient descent.
 
@@ -78,7 +81,8 @@ class Model:
         self.deviance, self.null_deviance = fit.deviance, fit.null_deviance
         self.df_residual, self.n_used, self.n_missing = fit.df_residual, fit.n_used, fit.n_missing
         self.converged, self.steps = fit.converged, fit.steps
-        self.positive: Label = outcome.classes[outcome.event]
+        self.alpha, self.l1_ratio = fit.alpha, fit.l1_ratio
+        self.positive = None if outcome.event is None else outcome.classes[outcome.event]
 
     @property
     def terms(self) -> list[str]:
@@ -87,7 +91,7 @@ class Model:
 
     @property
     def classes(self) -> list[Label]:
-        """The two outcome values, in the order of their levels."""
+        """The outcome values, in the order of their levels."""
         return list(self._outcome.classes)
 
     @property
@@ -105,25 +109,25 @@ class Model:
 
     @property
     def cov(self) -> Array:
-        """The covariance of the coefficients. Raises InferenceError where none is valid."""
+        """The covariance of `coef.ravel()`. Raises InferenceError where none is valid."""
         return self._covariance.matrix().copy()
 
     @property
     def se(self) -> Array:
         """The standard errors. Raises InferenceError where none are valid."""
-        se: Array = np.sqrt(self._covariance.matrix().diagonal())
+        se: Array = np.sqrt(self._covariance.matrix().diagonal()).reshape(self._fit.coef.shape)
         return se
 
     @checked_call
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Array:
-        """Confidence intervals for the coefficients, as a row (lower, upper) per term."""
+        """Confidence intervals for the coefficients, as a pair (lower, upper) for each."""
         if method != "wald":
             raise InputError(f"Only method='wald' is available so far, not {quoted(method)}.")
         return wald.interval(self._fit.coef, self.se, level)
 
     @checked_call
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """A row per term. `lower` and `upper` bound the odds ratio.
+        """A row per term, and per `class` if there are over two. `lower` and `upper` bound the odds ratio.
 
         Where standard errors are refused, the columns that need them are NaN, and
         `attrs["note"]` says why.
@@ -131,9 +135,12 @@ class Model:
         import pandas as pd
 
         se, refusal = self._errors()
-        table = pd.DataFrame(
-            {"term": self.terms, **wald.coefficient_columns(self._fit.coef, se, level)}
-        )
+        coef, terms = self._fit.coef, self.terms
+        names: dict[str, list[Any]] = {"term": terms}
+        if coef.ndim == 2:
+            classes = [label for label in self.classes[-len(coef) :] for _ in terms]
+            names = {"class": classes, "term": terms * len(coef)}
+        table = pd.DataFrame(names | wald.coefficient_columns(coef, se, level))
         if refusal:
             table.attrs["note"] = refusal
         return table
@@ -142,12 +149,12 @@ class Model:
     def decision_function(
         self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
     ) -> Array:
-        """The log odds of the event for each row. Arguments are as for `predict_proba`."""
-        return self._scores(data, offset, invalid)
+        """The log odds of the event, or a score per class. Arguments are `predict_proba`'s."""
+        return self._scores(data, offset, invalid).T
 
     @checked_call
     def predict_proba(self, data: Any, offset: Any = None, *, invalid: Invalid = "error") -> Array:
-        """The probability of the event for each row.
+        """The probability of the event for each row or, past two classes, a column for each.
 
         Parameters
         ----------
@@ -158,14 +165,16 @@ class Model:
         invalid : {"error", "nan"}
             What a row with a missing value or an unseen level gives.
         """
-        return binomial.sigmoid(self._scores(data, offset, invalid))
+        z = self._scores(data, offset, invalid)
+        return binomial.sigmoid(z) if z.ndim == 1 else multinomial.softmax(z).T
 
     @checked_call
     def predict_log_proba(
         self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
     ) -> Array:
         """The logarithm of `predict_proba`, accurate where the probability rounds to 0 or 1."""
-        return binomial.log_sigmoid(self._scores(data, offset, invalid))
+        z = self._scores(data, offset, invalid)
+        return binomial.log_sigmoid(z) if z.ndim == 1 else multinomial.log_softmax(z).T
 
     @checked_call
     def predict(
@@ -173,11 +182,13 @@ class Model:
     ) -> Array:
         """The event's label where its probability reaches `threshold`, else the other label.
 
-        With `invalid="nan"`, rows that cannot be scored get NaN, in an array of objects.
+        Past two classes, it is the most probable one. With `invalid="nan"`, rows that cannot be
+        scored get NaN, in an array of objects.
         """
-        probability = binomial.sigmoid(self._scores(data, offset, invalid))
+        z = self._scores(data, offset, invalid)
+        probability = binomial.sigmoid(z) if z.ndim == 1 else multinomial.softmax(z).T
         labels = predicted_classes(probability, threshold, self.classes, self.positive)
-        if (unknown := np.isnan(probability)).any():
+        if (unknown := np.isnan(np.atleast_2d(z)[0])).any():
             labels = labels.astype(object)
             labels[unknown] = np.nan
         return labels
@@ -208,19 +219,18 @@ class Model:
         try:
             return self.se, None
         except InferenceError as refusal:
-            return np.full(len(self.coef), np.nan), str(refusal)
+            return np.full(self._fit.coef.shape, np.nan), str(refusal)
 
     @cached_property
     def _scoring_coef(self) -> Array:
-        """A dropped term has no effect."""
-        return np.where(np.isnan(self._fit.coef), 0.0, self._fit.coef)
+        return self._fit.scoring_coef()
 
     def _scores(self, data: Any, offset: Any, invalid: Invalid) -> Array:
         if invalid not in ("error", "nan"):
             raise InputError(f"invalid must be 'error' or 'nan', not {quoted(invalid)}.")
         z = scores(self._encoding, self._scoring_coef, data, offset, strict=invalid == "error")
-        if invalid == "nan" and (count := int(np.isnan(z).sum())):
-            message = f"{counted(count, 'row')} of {len(z):,} could not be scored and got NaN."
+        if invalid == "nan" and (count := int(np.isnan(np.atleast_2d(z)[0]).sum())):
+            message = f"{counted(count, 'row')} of {z.shape[-1]:,} could not be scored and got NaN."
             warnings.warn(message, LogitkitWarning, stacklevel=4)
         return z
 

@@ -18,7 +18,7 @@ def report(stage: str, done: int | None = None, total: int | None = None) -> Non
 
 
 @contextmanager
-def listening(listener: Listener) -> Iterator[None]:
+def listening(listener: Listener | None) -> Iterator[None]:
     token = _listener.set(listener)
     try:
         yield

@@ -4,20 +4,20 @@ import json
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import logitkit as lk
 from logitkit.arguments import as_path
-from logitkit.cli.console import say, showing_progress
-from logitkit.errors import counted, listed
-
-if TYPE_CHECKING:
-    from logitkit.model import Model
+from logitkit.cli.console import say
+from logitkit.cli.record import as_record
+from logitkit.errors import counted, listed, quoted
+from logitkit.output.progress_line import showing_progress
 
 app = typer.Typer(
     add_completion=False,
@@ -103,8 +103,20 @@ def fit(
     ] = None,
     trials: Annotated[str | None, _column("The outcome counts successes out of this many.")] = None,
     offset: Annotated[str | None, _column("Added to each row's log odds.")] = None,
-    alpha: Annotated[float, Option(help="Strength of the penalty; needs --l1-ratio 0.")] = 0.0,
-    l1_ratio: Annotated[float, Option(help="0 gives ridge, the only penalty so far.")] = 1.0,
+    alpha: Annotated[float | None, Option(help="Strength of the penalty. Default: none.")] = None,
+    cv: Annotated[bool, Option("--cv", help="Choose alpha by cross-validation.")] = False,
+    l1_ratio: Annotated[float | None, Option(help="1 is the lasso (default), 0 is ridge.")] = None,
+    folds: Annotated[int | None, Option(help="For --cv. Default: 10.")] = None,
+    groups: Annotated[str | None, _column("For --cv: rows that stay in one fold.")] = None,
+    seed: Annotated[int | None, Option(help="For --cv: draws other folds. Default: 0.")] = None,
+    penalty_factor: Annotated[
+        list[str] | None,
+        Option(metavar="TERM=F", help="Multiplies a term's penalty; 0 is none. May be repeated."),
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        Option(metavar="TERM=LOW:HIGH", help="Either side may be empty. May be repeated."),
+    ] = None,
     standardize: Annotated[bool, Option(help="Penalise columns scaled to unit spread.")] = True,
     solver: Annotated[Solver, Option(help="gd is gradient descent.")] = Solver.auto,
     learning_rate: Annotated[
@@ -130,20 +142,32 @@ def fit(
         )
     elif learning_rate is not None or steps is not None:
         raise lk.InputError("--learning-rate and --steps need --solver gd.")
+    given = {"folds": folds, "groups": groups, "seed": seed}
+    search = {name: value for name, value in given.items() if value is not None}
+    if cv and alpha is not None:
+        raise lk.InputError("Give --alpha or --cv, which chooses it, but not both.")
+    if search and not cv:
+        raise lk.InputError("--folds, --groups and --seed need --cv.")
+    if alpha is None and not cv and (l1_ratio is not None or penalty_factor):
+        raise lk.InputError("--l1-ratio and --penalty-factor need --alpha or --cv.")
+    keywords: dict[str, Any] = {
+        "positive": positive, "missing": missing.value, "weights": weights, "trials": trials,
+        "sampling_weights": sampling_weights, "offset": offset, "standardize": standardize,
+        "l1_ratio": 1.0 if l1_ratio is None else l1_ratio, "solver": descent,
+        "penalty_factor": _by_term(penalty_factor, "TERM=FACTOR", float),
+        "bounds": _by_term(bounds, "TERM=LOW:HIGH", _interval),
+    }  # fmt: skip
     _check_output(output, data)
     with showing_progress():
-        model = lk.fit(
-            formula, data, positive=positive, missing=missing.value, weights=weights,
-            sampling_weights=sampling_weights, trials=trials, offset=offset, alpha=alpha,
-            l1_ratio=l1_ratio, standardize=standardize, solver=descent,
-        )  # fmt: skip
+        chosen = lk.cv(formula, data, progress=False, **search, **keywords) if cv else None
+        model = chosen.model if chosen else lk.fit(formula, data, alpha=alpha or 0.0, **keywords)
         if output is not None:
             model.save(output)
     if as_json and model.n_missing:
         say(f"Left out {counted(model.n_missing, 'row')} with missing values.")
     if not model.converged:
         say("Warning: gradient descent has not converged.")
-    print(json.dumps(_as_record(model)) if as_json else model)
+    print(json.dumps(as_record(model, chosen)) if as_json else chosen or model)
 
 
 @app.command()
@@ -165,14 +189,15 @@ def predict(
         Option(help="A row with a gap or an unseen level: stop, or leave its results empty."),
     ] = Invalid.error,
     offset: Annotated[str | None, _column("The offset, if not named as in the fit.")] = None,
-    prefix: Annotated[
-        str, Option(metavar="TEXT", help="Put before the two new columns' names.")
-    ] = "",
+    prefix: Annotated[str, Option(metavar="TEXT", help="Put before the new columns' names.")] = "",
     verbatim: Annotated[
         bool, Option("--verbatim", help="Do not put ' before cells that a spreadsheet would run.")
     ] = False,
 ) -> None:
-    """Write every row of DATA again, with `probability` and `prediction` added."""
+    """Write every row of DATA again, with `probability` and `prediction` added.
+
+    Past two classes, `probability` is that of the prediction, and each class gets a column too.
+    """
     _check_output(output, model_file, data)
     with showing_progress():
         import numpy as np
@@ -188,6 +213,8 @@ def predict(
         model = lk.load(model_file)
         table, text = read_files(data)
         names = [f"{prefix}probability", f"{prefix}prediction"]
+        if model.positive is None:
+            names += [f"{prefix}probability_{label}" for label in model.classes]
         if taken := [name for name in names if name in table.column_names]:
             raise lk.InputError(
                 f"The data already has {listed(taken)}. Name the new columns with --prefix."
@@ -196,9 +223,12 @@ def predict(
             probability = model.predict_proba(
                 arrow_table(table, text), offset, invalid=invalid.value
             )
-        unscored = np.isnan(probability)
         labels = predicted_classes(probability, threshold, model.classes, model.positive)
-        for name, values in zip(names, (probability, labels), strict=True):
+        results = [probability, labels]
+        if probability.ndim == 2:
+            results = [probability.max(axis=1), labels, *probability.T]
+        unscored = np.isnan(results[0])
+        for name, values in zip(names, results, strict=True):
             table = table.append_column(name, pa.array(values, mask=unscored))
         if output is not None:
             n_marked = write_table(table, output, text is not None, verbatim)
@@ -224,19 +254,22 @@ def _check_output(output: Path | None, *sources: str | Path) -> None:
         raise lk.FileError(f"The output would replace the input {output}. Choose another name.")
 
 
-def _as_record(model: "Model") -> dict[str, Any]:
-    from logitkit.output.model_file import json_numbers
+def _by_term(settings: list[str] | None, form: str, read: Callable[[str], Any]) -> Any:
+    by_term = {}
+    for setting in settings or ():
+        term, _, value = setting.rpartition("=")
+        try:
+            by_term[term.strip()] = read(value)
+        except ValueError:
+            term = ""
+        if not term:
+            raise lk.InputError(f"{quoted(setting)} does not have the form {form}.")
+    return by_term or None
 
-    table = model.table()
-    scalars = ("loglik", "deviance", "null_deviance", "aic", "bic")
-    plain = ("df_residual", "n_used", "n_missing", "converged", "classes", "positive", "dropped")
-    return {
-        "terms": model.terms,
-        **{name: json_numbers(table[name]) for name in table.columns[1:]},
-        **{name: json_numbers(getattr(model, name)) for name in scalars},
-        **{name: getattr(model, name) for name in plain},
-        **table.attrs,
-    }
+
+def _interval(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(side) if side.strip() else None for side in text.split(":"))
+    return low, high
 
 
 def main() -> None:

@@ -28,26 +28,40 @@ def thread_count() -> int:
 
 
 def map_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map` on the pool. Few results wait at any time, since each may be a whole Hessian."""
+    """`map` on the pool. Few results wait at any time, since each may be a whole Hessian.
+
+    A task that calls this again runs its items itself, since the pool is already busy.
+    """
     threads = thread_count()
     with single_threaded_blas():
-        if threads == 1 or len(items) == 1:
+        if threads == 1 or len(items) == 1 or getattr(_worker, "is_ours", False):
             yield from map(function, items)
             return
         pool = _pool(threads)
         waiting: deque[Future[Result]] = deque()
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * threads:
+        try:
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > 2 * threads:
+                    yield waiting.popleft().result()
+            while waiting:
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        finally:
+            for future in waiting:
+                future.cancel()
+
+
+_worker = threading.local()
+
+
+def _start_worker() -> None:
+    _worker.is_ours = True
+    np.seterr(all="ignore")  # overflow at a trial point is expected, and shows in the loss
 
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    # Overflow at a trial point is expected; the caller sees it in the loss.
-    return ThreadPoolExecutor(threads, "logitkit", initializer=np.seterr, initargs=("ignore",))
+    return ThreadPoolExecutor(threads, "logitkit", initializer=_start_worker)
 
 
 @cache

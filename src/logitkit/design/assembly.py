@@ -1,42 +1,116 @@
-"""Lays the factors' values out as a design matrix."""
+"""Lays the factors' values out as a design matrix. Many levels stay codes, and get no dummies."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from logitkit.design.columns import Levels, Numbers
-from logitkit.design.encoding import Factor, FormulaEncoding, first_fastest
+from logitkit.design.encoding import Block, Factor, FormulaEncoding, Part, first_fastest
 from logitkit.design.evaluation import Values
+from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
-
-def assemble(encoding: FormulaEncoding, values: Sequence[Values], rows: slice) -> Array:
-    """The design of `rows`, without the intercept. Levels are coded as the encoding's."""
-    X = np.empty((rows.stop - rows.start, encoding.n_columns), order="F")
-    columns = iter(X.T)
-    for block in encoding.all_blocks():
-        parts = [
-            _columns(encoding.factors[p.factor], values[p.factor], p.reduced, rows) for p in block
-        ]
-        for first, *others in first_fastest(parts):
-            column = next(columns)
-            column[:] = first()
-            for other in others:
-                column *= other()
-    return X
+# Codes pay from this many dummies in a large design, and from this many in any.
+_SOME_DUMMIES, _LARGE_CELLS, _MANY_DUMMIES = 16, 200_000, 200
+_LEAST_CODED_LEVELS = 3
 
 
-def _columns(
-    factor: Factor, values: Values, reduced: bool, rows: slice
-) -> list[Callable[[], Array]]:
+def assemble(encoding: FormulaEncoding, values: Sequence[Values], rows: slice) -> Matrix:
+    """The design of `rows`, without the intercept. A code of -1 is zero in all its columns."""
+    n_rows, blocks = rows.stop - rows.start, list(encoding.all_blocks())
+    is_coded, widths = _coded_blocks(encoding, n_rows), [encoding.width(b) for b in blocks]
+    dense_at = np.flatnonzero(~np.repeat(is_coded, widths).astype(bool))
+    dense = np.empty((n_rows, len(dense_at)), order="F")
+    columns = iter(dense.T)
+    for block, coded in zip(blocks, is_coded, strict=True):
+        if not coded:
+            parts = [_columns(encoding.factors[p.factor], values[p.factor], p, rows) for p in block]
+            for first, *others in first_fastest(parts):
+                column = next(columns)
+                column[:] = first()
+                for other in others:
+                    column *= other()
+    if not any(is_coded):
+        return dense
+
+    from scipy.sparse import csr_array
+
+    from logitkit.matrix.sparse import Sparse
+
+    entries = [
+        (start + places, factors)
+        for block, coded, start in zip(
+            blocks, is_coded, np.cumsum([0, *widths]).tolist(), strict=False
+        )
+        if coded
+        for places, factors in _entries(encoding, block, values, rows)
+    ]
+    size, only_ones = n_rows * len(entries), all(data.dtype == bool for _, data in entries)
+    index = np.int32 if size < 2**31 else np.int64
+    indices = np.empty((n_rows, len(entries)), index)
+    data = np.empty(indices.shape, np.float32 if only_ones else np.float64)
+    for slot, (places, factors) in enumerate(entries):
+        indices[:, slot], data[:, slot] = places, factors
+    starts = np.arange(0, size + 1, len(entries), dtype=index)
+    csr = csr_array((data.ravel(), indices.ravel(), starts), shape=(n_rows, sum(widths)))
+    return Sparse.of(csr, dense, dense_at)
+
+
+def stored_per_row(encoding: FormulaEncoding, n_rows: int) -> int:
+    """How many values `assemble` keeps for each of this many rows."""
+    pairs = zip(encoding.all_blocks(), _coded_blocks(encoding, n_rows), strict=True)
+    return sum(encoding.width(b) // (_n_codes(encoding, b) if coded else 1) for b, coded in pairs)
+
+
+def _coded_blocks(encoding: FormulaEncoding, n_rows: int) -> list[bool]:
+    blocks = list(encoding.all_blocks())
+    suited = [
+        encoding.width(b) > 0 and _n_codes(encoding, b) >= _LEAST_CODED_LEVELS for b in blocks
+    ]
+    dummies = sum(encoding.width(b) for b, suits in zip(blocks, suited, strict=True) if suits)
+    least = _SOME_DUMMIES if n_rows * encoding.n_columns > _LARGE_CELLS else _MANY_DUMMIES
+    return suited if dummies >= least else [False] * len(blocks)
+
+
+def _n_codes(encoding: FormulaEncoding, block: Block) -> int:
+    factors = ((encoding.factors[part.factor], part.reduced) for part in block)
+    return math.prod(f.width(reduced) for f, reduced in factors if f.has_dummies(reduced))
+
+
+def _entries(
+    encoding: FormulaEncoding, block: Block, values: Sequence[Values], rows: slice
+) -> list[tuple[Array, Array]]:
+    """For each entry that the block has in a row: its column within the block, and its value."""
+    choices, stride = [], 1
+    for part in block:
+        factor, own = encoding.factors[part.factor], values[part.factor]
+        if isinstance(own, Levels) and factor.has_dummies(part.reduced):
+            places = own.codes[rows].astype(np.int32, copy=False)
+            present = places >= 0
+            if part.reduced:
+                present &= places != factor.reference
+                places = places - (places > factor.reference)
+            choices.append([(places * present * stride, present)])
+        else:
+            columns = _columns(factor, own, part, rows)
+            choices.append([(np.array(i * stride), column()) for i, column in enumerate(columns)])
+        stride *= factor.width(part.reduced)
+    return [
+        (sum((p for p, _ in others), first[0]), math.prod((v for _, v in others), start=first[1]))
+        for first, *others in first_fastest(choices)
+    ]
+
+
+def _columns(factor: Factor, values: Values, part: Part, rows: slice) -> list[Callable[[], Array]]:
     """A function for each column, so that a factor's dummies never exist all at once."""
     if isinstance(values, Levels):
         codes = values.codes[rows]
-        if reduced and factor.contrast is not None:
-            return [partial(column.take, codes) for column in factor.contrast.matrix.T]
-        return [partial(np.equal, codes, level) for level in factor.coded_levels(reduced)]
+        if part.reduced and factor.contrast is not None:
+            return [partial(np.append(c, 0.0).take, codes) for c in factor.contrast.matrix.T]
+        return [partial(np.equal, codes, level) for level in factor.coded_levels(part.reduced)]
     columns = [values.values] if isinstance(values, Numbers) else values.values()
     return [column[rows].view for column in columns]

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitkit.design.arrow import from_dictionary, to_levels
-from logitkit.design.columns import BOOLEAN_WORDS, Column, Levels, Numbers, tidy
+from logitkit.design.columns import BOOLEAN_WORDS, MISSING_WORDS, Column, Levels, Numbers, tidy
 from logitkit.errors import InputError, quoted
 from logitkit.typedefs import Array, Label
 
 # Missing among numbers. Among text these are levels: NA is also Namibia.
-_MISSING_WORDS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)?[%$€£¥)\-]?$"
 _DECIMAL = r"^\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*$"
@@ -48,7 +47,7 @@ class TextCells:
             lowered = _lowered(words)
             numbers, readable = _as_numbers(lowered)
             if not readable.all():
-                if set(lowered.to_pylist()) <= {*BOOLEAN_WORDS, *_MISSING_WORDS}:
+                if set(lowered.to_pylist()) <= {*BOOLEAN_WORDS, *MISSING_WORDS}:
                     return Numbers(spelled_numbers(words)[0], boolean=True)
                 if not as_levels:
                     _refuse_stray_cells(words, lowered, readable, name)
@@ -119,7 +118,7 @@ def _as_numbers(lowered: Any) -> tuple[Array, Array]:
     """Each word's value or NaN, and whether it is a number or a mark for missing."""
     is_number = pc.match_substring_regex(lowered, _NUMBER)
     numbers = pc.cast(pc.if_else(is_number, lowered, "nan"), pa.float64())
-    readable = pc.or_(is_number, pc.is_in(lowered, pa.array(_MISSING_WORDS)))
+    readable = pc.or_(is_number, pc.is_in(lowered, pa.array(MISSING_WORDS)))
     return numbers.to_numpy(), readable.to_numpy(zero_copy_only=False)
 
 

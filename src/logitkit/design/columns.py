@@ -12,6 +12,7 @@ import numpy as np
 from logitkit.typedefs import Array, Label
 
 BOOLEAN_WORDS = {"false": False, "true": True}
+MISSING_WORDS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +31,14 @@ class Numbers:
         return replace(self, values=self.values[rows])
 
     def as_levels(self) -> Levels:
-        present = ~self.gaps()
-        distinct = np.unique(self.values[present])
-        codes = np.where(present, np.searchsorted(distinct, self.values), -1)
+        values = self.values
+        if values.dtype.kind == "i" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+            seen = np.bincount(values) > 0  # several times faster than sorting
+            distinct, codes = np.flatnonzero(seen), (np.cumsum(seen) - 1).take(values)
+        else:
+            present = ~self.gaps()
+            distinct = np.unique(values[present])
+            codes = np.where(present, np.searchsorted(distinct, values), -1)
         labels = distinct.tolist()
         if self.boolean:
             labels = [bool(label) for label in labels]

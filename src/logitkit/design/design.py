@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from logitkit.design.encoding import Encoding, Offset
 from logitkit.design.response import Outcome, Response, Weighting
+from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
 
@@ -23,6 +24,9 @@ class Reading:
     missing: Literal["error", "drop"] = "error"
     intercept: bool = True
     y_as_given: bool = False  # y is known to lie from 0 to 1, and need not have two classes
+    groups: Any = None  # rows that cross-validation keeps together: a column name or an array
+    # As scikit-learn's users expect: any labels are classes, and each category gets a column.
+    as_classifier: bool = False
 
     def per_row(self) -> dict[str, Any]:
         """The per-row inputs that were given, by role."""
@@ -30,8 +34,9 @@ class Reading:
         return {role: source for role, source in roles.items() if source is not None}
 
     def predictors(self, columns: Sequence[str]) -> list[str]:
-        """The columns that do not already serve as weights, trials or offset."""
-        taken = [source for source in self.per_row().values() if isinstance(source, str)]
+        """The columns that do not already serve as weights, trials, offset or groups."""
+        sources = (*self.per_row().values(), self.groups)
+        taken = [source for source in sources if isinstance(source, str)]
         return [name for name in columns if name not in taken]
 
     def stored_offset(self) -> Offset | None:
@@ -42,7 +47,7 @@ class Reading:
 
 @dataclass(frozen=True, slots=True)
 class Design:
-    X: Array  # without a column for the intercept; may be the user's own array
+    X: Matrix  # without a column for the intercept; may be the user's own array
     response: Response
     offset: Array | None
     encoding: Encoding
@@ -50,3 +55,13 @@ class Design:
     n_missing: int
     # False where loading compiled kernels would take longer than they could save.
     may_compile: bool = True
+    size_cause: str = ""  # a sentence on why there are so many terms
+    groups: Array | None = None
+    kept_rows: Array | None = None  # which rows of the data these are, if not all
+    # Makes the design again, with levels and transforms learned under other weights.
+    relearn: Callable[[Response], Design] | None = None
+    is_fold: bool = False
+
+    def relearned(self, response: Response) -> Design:
+        """The same rows, of which only those that have weight in `response` teach anything."""
+        return replace(self, response=response) if self.relearn is None else self.relearn(response)

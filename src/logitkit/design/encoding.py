@@ -54,6 +54,14 @@ class Factor:
         """The levels that get a 0/1 column."""
         return [i for i in range(len(self.levels or ())) if not reduced or i != self.reference]
 
+    def has_dummies(self, reduced: bool) -> bool:
+        return self.levels is not None and not (reduced and self.contrast is not None)
+
+    def width(self, reduced: bool) -> int:
+        if self.has_dummies(reduced):
+            return len(self.levels or ()) - reduced
+        return len(self.column_names(reduced))
+
     def column_names(self, reduced: bool) -> list[str]:
         fields: Iterable[str] | None = self.fields
         if reduced and self.contrast is not None:
@@ -87,16 +95,29 @@ class FormulaEncoding:
 
     @property
     def n_columns(self) -> int:
-        return sum(math.prod(map(len, self._names(block))) for block in self.all_blocks())
+        return sum(map(self.width, self.all_blocks()))
+
+    def width(self, block: Block) -> int:
+        return math.prod(self.factors[part.factor].width(part.reduced) for part in block)
+
+    def columns_by_term(self) -> dict[str, list[int]]:
+        """The positions in `terms()` of each term of the formula, such as a whole factor."""
+        found, start = {}, int(self.intercept)
+        for blocks in filter(None, self.blocks):
+            name = ":".join(self.factors[part.factor].name for part in max(blocks, key=len))
+            found[name] = [*range(start, start := start + sum(map(self.width, blocks)))]
+        return found
+
+    def column_names(self) -> list[str]:
+        blocks = map(self._names, self.all_blocks())
+        return [":".join(choice) for parts in blocks for choice in first_fastest(parts)]
 
     def terms(self) -> list[str]:
-        blocks = map(self._names, self.all_blocks())
-        names = [":".join(choice) for parts in blocks for choice in first_fastest(parts)]
-        return [INTERCEPT] * self.intercept + names
+        return [INTERCEPT] * self.intercept + self.column_names()
 
     def single_level_factors(self) -> list[Factor]:
         """Those that have no column at all, because their one level is the reference."""
-        coded = {p.factor for block in self.all_blocks() if all(self._names(block)) for p in block}
+        coded = {p.factor for block in self.all_blocks() if self.width(block) for p in block}
         single = [i for i, factor in enumerate(self.factors) if len(factor.levels or ()) == 1]
         return [self.factors[i] for i in single if i not in coded]
 

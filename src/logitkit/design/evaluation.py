@@ -73,7 +73,8 @@ class Evaluator:
         defined = np.isfinite(x)
         if self.weights is not None:
             refuse_undefined(self.name, ~defined)
-            self.states[node.slot] = node.transform.learn(x, self.weights)
+            counted = slice(None) if self.weights.all() else self.weights > 0
+            self.states[node.slot] = node.transform.learn(x[counted], self.weights[counted])
         result = node.transform.apply(np.where(defined, x, 0.0), self.states[node.slot])
         if isinstance(result, dict):
             return {field: np.where(defined, column, np.nan) for field, column in result.items()}

@@ -23,7 +23,7 @@ _PIECE = re.compile(
     r"""(?P<text>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|`(?P<quoted>[^`]*)`|\^|\*\*"""
     r"|(?P<word>\w+)"
 )
-_MAX_EXPANSION = 20 * limits.MAX_TERMS
+_MAX_EXPANSION = 20 * limits.MAX_FORMULA_TERMS
 
 
 class Source(NamedTuple):
@@ -174,6 +174,6 @@ def _check_expansion(tree: Any, n_columns: int) -> None:
                 size = max(parts[0], 2) ** min(int(str(node.args[1])), 64)
         if size > _MAX_EXPANSION:
             raise FormulaError(
-                f"The formula expands to too many terms; the limit is {limits.MAX_TERMS:,}."
+                f"The formula expands to too many terms; the limit is {limits.MAX_FORMULA_TERMS:,}."
             )
         sizes[id(node)] = size

@@ -15,6 +15,7 @@ from logitkit.design.limits import check_size
 from logitkit.design.row_inputs import RowInputs
 from logitkit.design.tables import as_column, is_table, open_table
 from logitkit.errors import InputError, first_line
+from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
 
@@ -26,46 +27,55 @@ def design_from_arrays(
         raise InputError("y must hold the outcome's values. To name a column, use a formula.")
     name = str(getattr(y, "name", None) or "y")
     outcome_column = as_column(y, name)
-    table = None
+    table, declared = None, str(getattr(y, "dtype", "")).startswith(("category", "Enum"))
     if is_table(X):
         table = open_table(X)
         _check_lengths(table.n_rows, len(outcome_column))
         names = tuple(reading.predictors(table.features))
-        check_size(0, len(names))
-        if _is_numeric_frame(X) and len(names) == len(table.names):
-            X = np.asarray(X)  # the frame's own memory, if its columns have one type
+        if len(names) == len(table.names) and (whole := frame_as_matrix(X)) is not None:
+            X = whole
         else:
             columns = {name: table.column(name) for name in names}
             numeric = [column for column in columns.values() if isinstance(column, Numbers)]
             if len(numeric) < len(columns):
                 from logitkit.design.from_formula import design_from_frame
 
-                return design_from_frame(columns, outcome_column, name, table, reading)
+                return design_from_frame(columns, outcome_column, name, table, reading, declared)
             X = side_by_side(numeric, table.n_rows)
     else:
         X = as_matrix(X)
-        X = X[:, None] if X.ndim == 1 else X
+        X = X[:, None] if len(X.shape) == 1 and isinstance(X, np.ndarray) else X
         _check_lengths(len(X), len(outcome_column))
     if not (X.shape[1] or reading.intercept):
         raise InputError("There is nothing to fit: X has no columns and there is no intercept.")
-    check_size(0, X.shape[1] + reading.intercept)
+    check_size(X.shape[1], penalised=True)
     encoding = ArrayEncoding(reading.intercept, X.shape[1], names, reading.stored_offset())
 
     # Unless rows are to be dropped, a bad cell is found by the first pass, at no cost.
-    faulty = faulty_columns(X, encoding.column_names()) if reading.missing == "drop" else []
+    faulty = faulty_columns(X, encoding.column_names) if reading.missing == "drop" else []
     inputs, keep = RowInputs.read(reading, table, len(X)).without_gaps(
         [(name, outcome_column), *faulty]
     )
     if keep is not None:
         X, outcome_column = X[keep], outcome_column.take(keep)
-    response, outcome = inputs.response(outcome_column, name)
-    return Design(X, response, inputs.offset, encoding, outcome, inputs.n_missing)
+    response, outcome = inputs.response(outcome_column, name, declared)
+    if not isinstance(X, np.ndarray):
+        from logitkit.design.sparse_input import with_dense_block
+
+        X = with_dense_block(X)
+    return Design(
+        X, response, inputs.offset, encoding, outcome, inputs.n_missing, groups=inputs.groups,
+        kept_rows=keep,
+    )  # fmt: skip
 
 
-def as_matrix(X: Any) -> Array:
-    """X as a real array of one or two dimensions, without a copy where it is one already."""
+def as_matrix(X: Any) -> Matrix:
+    """X as a sparse matrix or a real array of one or two dimensions, not copied if it is."""
     if type(X) is not np.ndarray:
-        refuse_sparse(X)
+        if hasattr(X, "tocsr"):
+            from logitkit.design.sparse_input import read_sparse
+
+            return read_sparse(X)
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
@@ -84,11 +94,6 @@ def as_matrix(X: Any) -> Array:
     return values
 
 
-def refuse_sparse(X: Any) -> None:
-    if hasattr(X, "tocsr"):
-        raise InputError("Sparse matrices are not supported yet. Pass X.toarray().")
-
-
 def side_by_side(columns: Sequence[Numbers], n_rows: int) -> Array:
     X = np.empty((n_rows, len(columns)), order="F")
     for target, column in zip(X.T, columns, strict=True):
@@ -96,11 +101,16 @@ def side_by_side(columns: Sequence[Numbers], n_rows: int) -> Array:
     return X
 
 
-def _is_numeric_frame(X: Any) -> bool:
-    """Whether X is a pandas frame of plain numbers under distinct names."""
-    if not (hasattr(X, "iloc") and X.columns.is_unique):
-        return False
-    return all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in X.dtypes)
+def frame_as_matrix(X: Any) -> Matrix | None:
+    """A pandas frame of plain numbers, or of sparse ones, under distinct names; else None."""
+    if not (hasattr(X, "iloc") and X.ndim == 2 and X.shape[1] and X.columns.is_unique):
+        return None
+    kinds = set(X.dtypes)
+    if all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
+        return np.asarray(X)  # the frame's own memory, if its columns have one type
+    if all(getattr(kind, "fill_value", None) == 0 and kind.kind in "biuf" for kind in kinds):
+        return as_matrix(X.sparse.to_coo())
+    return None
 
 
 def _check_lengths(n_rows: int, n_outcomes: int) -> None:

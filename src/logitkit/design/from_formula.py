@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from logitkit import progress
-from logitkit.design.assembly import assemble
+from logitkit.design.assembly import assemble, stored_per_row
 from logitkit.design.columns import Column, Levels, Numbers, positions
 from logitkit.design.contrasts import Coding, learn_contrast
 from logitkit.design.design import Design, Reading
@@ -17,7 +19,8 @@ from logitkit.design.encoding import Factor, FormulaEncoding
 from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
 from logitkit.design.expressions import Variable, column_source, parse_expression
 from logitkit.design.formula import Formula, Source, parse_formula
-from logitkit.design.limits import check_size
+from logitkit.design.limits import MAX_CONTRAST_LEVELS, check_memory, check_size
+from logitkit.design.response import Response
 from logitkit.design.row_inputs import RowInputs
 from logitkit.design.structure import full_rank_blocks
 from logitkit.design.tables import Table, open_table
@@ -25,7 +28,7 @@ from logitkit.errors import FormulaError, InputError, listed, quoted
 from logitkit.typedefs import Array
 
 # Reading and encoding a smaller table takes about as long as loading Numba does.
-_COMPILE_CELLS = 30_000_000
+_COMPILE_CELLS, _COMPILE_ENTRIES = 30_000_000, 500_000
 _IDENTIFIER_LEVELS = 50
 
 
@@ -41,17 +44,18 @@ def design_from_formula(text: str, data: Any, reading: Reading) -> Design:
         raise FormulaError(
             "`.` takes in a column that has no name. Name or remove it, or list the terms."
         )
-    return _design(formula, _read_columns(table, sources), table, reading)
+    declared = parse_expression(formula.outcome.expression).coding is not None
+    return _design(formula, _read_columns(table, sources), table, reading, declared)
 
 
 def design_from_frame(
-    columns: dict[str, Column], y: Column, name: str, table: Table, reading: Reading
+    columns: dict[str, Column], y: Column, name: str, table: Table, reading: Reading, declared: bool
 ) -> Design:
     """For an X with categorical columns: the formula that has each column as a term."""
     key = max(columns, key=len) + "_"  # a name that no column has
     terms = tuple((Source(column, column_source(column)),) for column in columns)
     formula = Formula("", Source(name, column_source(key)), reading.intercept, terms)
-    return _design(formula, {**columns, key: y}, table, reading, shown={key: name})
+    return _design(formula, {**columns, key: y}, table, reading, declared, shown={key: name})
 
 
 def _read_columns(table: Table, sources: Sequence[Source]) -> dict[str, Column]:
@@ -69,8 +73,10 @@ def _design(
     columns: dict[str, Column],
     table: Table,
     reading: Reading,
+    declared: bool,
     shown: Mapping[str, str] | None = None,
 ) -> Design:
+    """`declared` says that the user has called the outcome categorical."""
     inputs = RowInputs.read(reading, table, table.n_rows)
     named = [((shown or {}).get(name, name), column) for name, column in columns.items()]
     inputs, keep = inputs.without_gaps(named, drop_weightless=True)
@@ -80,16 +86,38 @@ def _design(
     y = _learn_values(formula.outcome, columns, np.ones(inputs.n_rows))[0]
     if isinstance(y, dict):
         raise FormulaError(f"The outcome {quoted(formula.outcome.name)} must be one column.")
-    response, outcome = inputs.response(y, formula.outcome.name)
-    weights = np.ones(inputs.n_rows) if response.weights is None else response.weights
+    response, outcome = inputs.response(y, formula.outcome.name, declared)
 
+    def design(response: Response, is_fold: bool) -> Design:
+        weights = np.ones(inputs.n_rows) if response.weights is None else response.weights
+        encoding, values = _learn_encoding(formula, columns, weights, reading, is_fold)
+        cause = _check_size(
+            encoding,
+            inputs.n_rows,
+            math.inf if is_fold or reading.as_classifier else response.total,
+        )
+        with np.errstate(over="ignore"):
+            X = assemble(encoding, values, slice(0, inputs.n_rows))
+        may_compile = X.size > (_COMPILE_CELLS if isinstance(X, np.ndarray) else _COMPILE_ENTRIES)
+        return Design(
+            X, response, inputs.offset, encoding, outcome, inputs.n_missing, may_compile, cause,
+            inputs.groups, keep, is_fold=is_fold,
+        )  # fmt: skip
+
+    whole = design(response, False)
+    return whole if reading.as_classifier else replace(whole, relearn=partial(design, is_fold=True))
+
+
+def _learn_encoding(
+    formula: Formula, columns: dict[str, Column], weights: Array, reading: Reading, is_fold: bool
+) -> tuple[FormulaEncoding, list[Values]]:
     sources = list(dict.fromkeys(source for term in formula.terms for source in term))
-    learned = [_learn_factor(source, columns, weights) for source in sources]
+    learned = [_learn_factor(s, columns, weights, reading.as_classifier, is_fold) for s in sources]
     factors = tuple(factor for factor, _ in learned)
     number = {source: i for i, source in enumerate(sources)}
     blocks = full_rank_blocks(
         [[number[source] for source in term] for term in formula.terms],
-        [factor.levels is not None for factor in factors],
+        [factor.levels is not None and not reading.as_classifier for factor in factors],
         formula.intercept,
     )
     variables: dict[str, Literal["number", "level"]] = {
@@ -105,12 +133,7 @@ def _design(
         tuple(blocks),
         reading.stored_offset(),
     )
-    _check_size(encoding, inputs.n_rows, response.total)
-    with np.errstate(over="ignore"):
-        X = assemble(encoding, [values for _, values in learned], slice(0, inputs.n_rows))
-    return Design(
-        X, response, inputs.offset, encoding, outcome, inputs.n_missing, X.size > _COMPILE_CELLS
-    )
+    return encoding, [values for _, values in learned]
 
 
 def _learn_values(
@@ -138,15 +161,23 @@ def _learn_values(
 
 
 def _learn_factor(
-    source: Source, columns: Mapping[str, Column], weights: Array
+    source: Source, columns: Mapping[str, Column], weights: Array, all_levels: bool, is_fold: bool
 ) -> tuple[Factor, Values]:
     values, factor = _learn_values(source, columns, weights)
     if not isinstance(values, Levels):
         return factor, values
     coding = parse_expression(source.expression).coding or Coding()
-    levels = (values if weights.all() else values.take(weights > 0)).used_labels()
-    check_size(0, len(levels) - 1, f"{quoted(source.name)} has {len(levels):,} levels.")
+    levels = values.labels
+    if not all_levels:
+        levels = (values if weights.all() else values.take(weights > 0)).used_labels()
+    if coding.kind != "treatment" and len(levels) > MAX_CONTRAST_LEVELS:
+        raise FormulaError(
+            f"{quoted(source.name)} has {len(levels):,} levels; the limit for this contrast is "
+            f"{MAX_CONTRAST_LEVELS:,}."
+        )
     reference = 0 if coding.reference is None else positions([str(coding.reference)], levels)[0]
+    if is_fold:
+        reference = max(reference, 0)
     if reference < 0:
         raise FormulaError(
             f"The reference of {quoted(source.name)} is not among its levels, {listed(levels)}."
@@ -156,7 +187,8 @@ def _learn_factor(
     return factor, values.coded_as(levels)
 
 
-def _check_size(encoding: FormulaEncoding, n_rows: int, total_weight: float) -> None:
+def _check_size(encoding: FormulaEncoding, n_rows: int, total_weight: float) -> str:
+    """Returns a sentence on what makes the design wide."""
     if not (encoding.intercept or encoding.n_columns):
         raise FormulaError("The formula has no terms and no intercept.")
     widest = max(encoding.factors, key=lambda factor: len(factor.levels or ()), default=None)
@@ -168,4 +200,6 @@ def _check_size(encoding: FormulaEncoding, n_rows: int, total_weight: float) -> 
                 "so it can explain nothing. Leave it out."
             )
         cause = f"{quoted(widest.name)} has {len(widest.levels):,} levels."
-    check_size(n_rows, encoding.n_columns + encoding.intercept, cause)
+    check_size(encoding.n_columns, True, cause)
+    check_memory(n_rows * stored_per_row(encoding, n_rows), f"The {n_rows:,} rows of this design")
+    return cause

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from logitkit.design.columns import Column, Numbers
 from logitkit.errors import InputError, counted, quoted
+from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
 ADVICE_AT_FIT = 'Fill them in, or leave those rows out with missing="drop".'
@@ -48,11 +49,32 @@ def complete_rows(
     return keep
 
 
-def faulty_columns(X: Array, names: Sequence[str]) -> list[tuple[str, Column]]:
+def faulty_columns(X: Matrix, names: Callable[[], Sequence[str]]) -> list[tuple[str, Column]]:
     """The columns of X that hold a NaN or an infinity, found without a copy of X."""
-    with np.errstate(all="ignore"):
-        suspect = np.flatnonzero(~np.isfinite(X.sum(axis=0, dtype=np.float64)))
-    return [(names[j], Numbers(X[:, j])) for j in suspect.tolist()]
+    if isinstance(X, np.ndarray):
+        with np.errstate(all="ignore"):
+            suspect = np.flatnonzero(~np.isfinite(X.sum(axis=0, dtype=np.float64))).tolist()
+        named = names() if suspect else ()
+        return [(named[j], Numbers(X[:, j])) for j in suspect]
+    found = faulty_columns(X.dense.values, lambda: np.array(names())[X.dense_at].tolist())
+    bad = np.flatnonzero(~np.isfinite(X.csr.data))
+    if len(bad):
+        rows, named = np.searchsorted(X.csr.indptr, bad, "right") - 1, names()
+        suspects, places = np.unique(X.csr.indices[bad], return_inverse=True)
+        # The columns past those that a message names are taken together.
+        labels = [named[j] for j in suspects[:_MOST_NAMED]]
+        if len(suspects) > _MOST_NAMED:
+            labels[-1] += " and later columns"
+        cells = np.zeros((min(len(suspects), _MOST_NAMED), len(X)))
+        cells[np.minimum(places, _MOST_NAMED - 1), rows] = X.csr.data[bad]
+        found += zip(labels, map(Numbers, cells), strict=False)
+    return found
+
+
+def refuse_faulty(
+    X: Matrix, names: Callable[[], Sequence[str]], advice: str = ADVICE_AT_FIT
+) -> None:
+    complete_rows(faulty_columns(X, names), False, advice)
 
 
 def _tally(faults: list[tuple[str, Array]]) -> str:

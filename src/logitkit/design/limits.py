@@ -6,23 +6,32 @@ import os
 
 from logitkit.errors import InputError
 
-MAX_TERMS = 10_000
+# Coefficients, over all classes. Without a penalty the whole Hessian must be factored.
+MAX_UNPENALISED, MAX_PENALISED = 10_000, 200_000_000
+MAX_CLASSES = 1000
+MAX_ALPHAS = 10_000
+MAX_FORMULA_TERMS = 10_000
 MAX_FORMULA_CHARACTERS = 200_000
 MAX_EXPRESSION_CHARACTERS = 2_000
 MAX_INTERACTION_ORDER = 8
 MAX_BASIS_COLUMNS = 100
+MAX_CONTRAST_LEVELS = 2000
 
 
-def check_size(n_rows: int, n_terms: int, cause: str = "") -> None:
-    """`n_rows` is 0 where the design is not copied. `cause` is a sentence for the message."""
-    if n_terms > MAX_TERMS:
-        raise InputError(
-            f"The model would have {n_terms:,} coefficients; the limit is {MAX_TERMS:,}. {cause}"
-        )
-    if n_rows and hasattr(os, "sysconf"):
+def check_size(n_coefficients: int, penalised: bool, cause: str = "") -> None:
+    """`cause` is a sentence for the message."""
+    most = MAX_PENALISED if penalised else MAX_UNPENALISED
+    if n_coefficients > most:
+        way_on = "" if penalised else " without a penalty (alpha=0.01, l1_ratio=0)"
+        message = f"The model would have {n_coefficients:,} coefficients; the limit is {most:,}"
+        raise InputError(f"{message}{way_on}. {cause}".strip())
+
+
+def check_memory(n_values: int, what: str) -> None:
+    """`what` is the plural subject of the message."""
+    if hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if 8 * n_rows * n_terms > memory / 3:
+        if 8 * n_values > memory / 3:
             raise InputError(
-                f"{n_rows:,} rows by {n_terms:,} coefficients need "
-                f"{8e-9 * n_rows * n_terms:.1f} GB, over a third of this machine's memory. {cause}"
+                f"{what} need {8e-9 * n_values:.1f} GB, over a third of this machine's memory."
             )

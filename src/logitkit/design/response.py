@@ -1,4 +1,4 @@
-"""The outcome as 0 and 1, or as a share of trials, and the weight of each row."""
+"""The outcome as 0 and 1, a share of trials or a class number, and the weight of each row."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from logitkit.design.classes import check_classes
 from logitkit.design.columns import Column, Numbers, positions
 from logitkit.errors import InputError, listed, quoted
 from logitkit.typedefs import Array, Label
@@ -20,8 +21,8 @@ Weighting: TypeAlias = Literal["none", "frequency", "sampling", "relative"]
 @dataclass(frozen=True, slots=True)
 class Outcome:
     name: str
-    classes: tuple[Label, Label]  # in the order of their levels
-    event: Literal[0, 1]  # which of them is modelled
+    classes: tuple[Label, ...]  # in the order of their levels
+    event: Literal[0, 1] | None  # which of two is modelled
     counts: bool = False  # successes out of trials
 
 
@@ -33,6 +34,7 @@ class Response(NamedTuple):
     event_rate: float
     n_used: int
     weighting: Weighting
+    class_shares: tuple[float, ...] = ()  # if there are more than two classes
 
 
 def check_weights(weights: Array | None, trials: Array | None, weighting: Weighting) -> None:
@@ -55,8 +57,13 @@ def encode_response(
     weights: Array | None,
     trials: Array | None,
     weighting: Weighting,
+    any_classes: bool,
+    has_offset: bool,
 ) -> tuple[Response, Outcome]:
-    """Rows of weight zero stay in place, but have no say in the classes."""
+    """Rows of weight zero stay in place, but have no say in the classes.
+
+    Unless `any_classes`, labels that look like a quantity or a slip are refused.
+    """
     if trials is not None:
         y, outcome = _shares(column, name, positive, trials), Outcome(name, (0, 1), 1, counts=True)
     elif weights is None or weights.all():
@@ -64,6 +71,14 @@ def encode_response(
     else:
         y = np.zeros(len(column))
         y[weights > 0], outcome = _events(column.take(weights > 0), name, positive)
+    if outcome.event is None:
+        if has_offset:
+            raise InputError(
+                f"An offset needs two classes, but {quoted(name)} has {len(outcome.classes):,}: "
+                "added to the score of every class, it would change nothing."
+            )
+        counts = np.bincount(y.astype(np.intp), weights if weighting == "frequency" else None)
+        check_classes(outcome.classes, counts, name, any_classes)
 
     n_used = len(y)
     if weights is not None or trials is not None:
@@ -77,11 +92,29 @@ def encode_response(
         if trials is not None:
             weights *= trials
     total = float(len(y) if weights is None else weights.sum())
+    if outcome.event is None:
+        shares = _class_shares(y, weights, len(outcome.classes))
+        return Response(y, weights, None, total, shares[0], n_used, weighting, shares), outcome
     events = float(np.add.reduce(y if weights is None else weights * y))
     if not 0 < events < total:
         every = "success" if events else "failure"
         raise InputError(f"The outcome {quoted(name)} has one class: every trial is a {every}.")
     return Response(y, weights, trials, total, events / total, n_used, weighting), outcome
+
+
+def reweighted(response: Response, y: Array, weights: Array) -> Response:
+    """The response of a part of the data, outside which the weights are zero."""
+    total = float(weights.sum())
+    shares = _class_shares(y, weights, len(response.class_shares)) if response.class_shares else ()
+    rate = shares[0] if shares else float(weights.dot(y)) / (total or 1.0)
+    return response._replace(
+        y=y, weights=weights, total=total, event_rate=rate, class_shares=shares
+    )
+
+
+def _class_shares(y: Array, weights: Array | None, n_classes: int) -> tuple[float, ...]:
+    totals = np.bincount(y.astype(np.intp), weights, n_classes)
+    return tuple((totals / (totals.sum() or 1.0)).tolist())
 
 
 def response_as_given(
@@ -95,21 +128,42 @@ def response_as_given(
 
 
 def predicted_classes(
-    probability: Array, threshold: float, classes: Sequence[Label], positive: Label
+    probability: Array, threshold: float, classes: Sequence[Label], positive: Label | None
 ) -> Array:
-    """`positive` where the probability reaches the threshold, else the other class."""
+    """`positive` where the probability reaches the threshold, else the other class.
+
+    Without an event, `probability` has a column per class, and the largest wins.
+    """
     if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
         raise InputError(f"threshold must lie between 0 and 1, not {quoted(threshold)}.")
+    if positive is None:
+        if threshold != 0.5:
+            raise InputError(f"threshold needs two classes, but this model has {len(classes):,}.")
+        return np.array(classes).take(probability.argmax(axis=1))
     other = classes[1 - classes.index(positive)]
     return np.array([other, positive]).take(probability >= threshold)
 
 
 def _events(column: Column, name: str, positive: Any) -> tuple[Array, Outcome]:
-    if isinstance(column, Numbers):
-        classes, is_later = _numeric_classes(column, name)
+    pair = _numeric_pair(column, name) if isinstance(column, Numbers) else None
+    if pair is not None:
+        classes, is_later = pair
     else:
-        classes = _exactly_two(column.used_labels(), name)
-        is_later = column.codes == column.labels.index(classes[1])
+        levels = column.as_levels()
+        classes = levels.used_labels()
+        if len(classes) == 1:
+            raise InputError(
+                f"The outcome {quoted(name)} has only one class, {quoted(classes[0])}; two are "
+                "needed."
+            )
+        if len(classes) > 2:
+            if positive is not None:
+                raise InputError(
+                    f"positive needs two classes, but {quoted(name)} has {len(classes):,}: "
+                    f"{listed(classes)}. For one against the rest, write I(y == 'value')."
+                )
+            return levels.coded_as(classes).codes.astype(np.float64), Outcome(name, classes, None)
+        is_later = levels.codes == levels.labels.index(classes[1])
     if positive is not None:
         positive = positive.item() if isinstance(positive, np.generic) else positive
         found = positions([positive], classes)[0] if isinstance(positive, Label) else -1
@@ -123,7 +177,8 @@ def _events(column: Column, name: str, positive: Any) -> tuple[Array, Outcome]:
     return is_later.astype(np.float64), Outcome(name, classes, 1)
 
 
-def _numeric_classes(column: Numbers, name: str) -> tuple[tuple[Label, Label], Array]:
+def _numeric_pair(column: Numbers, name: str) -> tuple[tuple[Label, ...], Array] | None:
+    """The two classes, and the rows of the later one; None if there are not two."""
     values = column.values
     low, high, is_high = 0, 1, values == 1
     two = 0 < np.count_nonzero(is_high) == np.count_nonzero(values) < len(values)
@@ -134,26 +189,11 @@ def _numeric_classes(column: Numbers, name: str) -> tuple[tuple[Label, Label], A
     if not (two and low % 1 == 0 and high % 1 == 0):
         advice = " If it counts successes, give trials too; a condition is written I(y > 0.5)."
         rule = f"The outcome {quoted(name)} looks continuous"
-        _refuse_rows(values % 1 != 0, values, rule, advice)
-        _exactly_two(column.as_levels().labels, name)
+        if values.dtype.kind == "f":
+            _refuse_rows(values != np.rint(values), values, rule, advice)
+        return None
     label = bool if column.boolean else int
     return (label(low), label(high)), is_high
-
-
-def _exactly_two(classes: tuple[Label, ...], name: str) -> tuple[Label, Label]:
-    if len(classes) == 1:
-        raise InputError(
-            f"The outcome {quoted(name)} has only one class, {quoted(classes[0])}; two are needed."
-        )
-    if len(classes) > 2:
-        advice = "If it counts successes, give trials too."
-        if isinstance(classes[0], str):
-            advice = "If one of them stands for missing, leave those cells empty."
-        raise InputError(
-            f"The outcome {quoted(name)} has {len(classes):,} classes: {listed(classes)}. Only "
-            f"binary classification is supported so far. {advice}"
-        )
-    return classes[0], classes[1]
 
 
 def _shares(column: Column, name: str, positive: Any, trials: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from logitkit.design.response import (
     encode_response,
     response_as_given,
 )
-from logitkit.design.tables import Table, per_row_numbers
-from logitkit.errors import InputError
+from logitkit.design.tables import Table, as_column, per_row_numbers
+from logitkit.errors import InputError, quoted
 from logitkit.typedefs import Array
 
 
@@ -36,7 +36,13 @@ class RowInputs(NamedTuple):
             role: per_row_numbers(source, role, table, n_rows).values.copy()
             for role, source in reading.per_row().items()
         }
+        if reading.groups is not None:
+            by_role["groups"] = _group_numbers(reading.groups, table, n_rows)
         return cls(reading, by_role, n_rows)
+
+    @property
+    def groups(self) -> Array | None:
+        return self.by_role.get("groups")
 
     @property
     def offset(self) -> Array | None:
@@ -65,10 +71,24 @@ class RowInputs(NamedTuple):
         n_rows = self.n_rows if keep is None else int(np.count_nonzero(keep))
         return RowInputs(self.reading, by_role, n_rows, n_missing), keep
 
-    def response(self, y: Column, name: str) -> tuple[Response, Outcome]:
+    def response(self, y: Column, name: str, any_classes: bool = False) -> tuple[Response, Outcome]:
         weights, trials = self.by_role.get("weights"), self.by_role.get("trials")
         if self.reading.y_as_given and isinstance(y, Numbers):
             return response_as_given(y, name, weights, self.reading.weighting)
         return encode_response(
-            y, name, self.reading.positive, weights, trials, self.reading.weighting
-        )
+            y, name, self.reading.positive, weights, trials, self.reading.weighting,
+            any_classes or self.reading.as_classifier, "offset" in self.by_role,
+        )  # fmt: skip
+
+
+def _group_numbers(source: Any, table: Table | None, n_rows: int) -> Array:
+    """NaN where the group is missing."""
+    if not isinstance(source, str):
+        levels = as_column(source, "groups").as_levels()
+    elif table is None:
+        raise InputError(f"groups names a column, {quoted(source)}, but X has no column names.")
+    else:
+        levels = table.levels(source)
+    if len(levels) != n_rows:
+        raise InputError(f"groups has {len(levels):,} values, but the data has {n_rows:,} rows.")
+    return np.where(levels.gaps(), np.nan, levels.codes)

@@ -7,26 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.design.assembly import assemble
+from logitkit.design.assembly import assemble, stored_per_row
 from logitkit.design.columns import Column, Numbers
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
 from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
 from logitkit.design.expressions import parse_expression
-from logitkit.design.from_arrays import as_matrix, side_by_side
-from logitkit.design.gaps import ADVICE_AT_PREDICTION, complete_rows, faulty_columns
+from logitkit.design.from_arrays import as_matrix, frame_as_matrix, side_by_side
+from logitkit.design.gaps import ADVICE_AT_PREDICTION, complete_rows, refuse_faulty
 from logitkit.design.tables import Table, is_table, open_table, per_row_numbers
 from logitkit.errors import FormulaError, InputError, counted, listed, quoted
+from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
 _BATCH_CELLS = 1_000_000
 
 
 def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool) -> Array:
-    """A row that cannot be scored is an error if `strict`, and gets NaN otherwise."""
+    """A row that cannot be scored is an error if `strict`, and gets NaN otherwise.
+
+    If `coef` has a row for each class, so has the result.
+    """
     if hasattr(data, "iloc") and data.ndim == 1:
         data = _from_series(encoding, data)
     table = open_table(data) if is_table(data) else None
-    slopes = coef[int(encoding.intercept) :]
+    slopes = coef[..., int(encoding.intercept) :]
     with np.errstate(all="ignore"):
         if isinstance(encoding, ArrayEncoding):
             z = _array_scores(encoding, slopes, data, table, strict)
@@ -37,8 +41,10 @@ def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool
         else:
             z = _formula_scores(encoding, slopes, table, strict)
     if encoding.intercept:
-        z += coef[0]
+        z += coef[..., :1]
     if offset is not None or encoding.offset is not None:
+        if z.ndim == 2:
+            raise InputError("An offset needs two classes: it would move all scores alike.")
         z += _offset(encoding, offset, table, len(z), strict)
     return z
 
@@ -60,33 +66,36 @@ def _array_scores(
 ) -> Array:
     if table is None:
         X = as_matrix(data)
-        if X.ndim == 1:
+        if isinstance(X, np.ndarray) and X.ndim == 1:
             X = X[:, None] if encoding.n_columns == 1 else X[None]
     else:
         names = table.features if encoding.names is None else encoding.names
         table.require(names)
-        X = side_by_side([table.numbers(name, strict) for name in names], table.n_rows)
+        whole = frame_as_matrix(data) if list(names) == table.names else None
+        columns = (table.numbers(name, strict) for name in names)
+        X = side_by_side(list(columns), table.n_rows) if whole is None else whole
     if X.shape[1] != encoding.n_columns:
         raise InputError(
             f"X has {counted(X.shape[1], 'column')}, but the model has {encoding.n_columns}."
         )
     z = _product(X, slopes)
     # A bad cell shows in its row's score, so good data needs no check of its own.
-    if not math.isfinite(np.add.reduce(z)):
+    if not math.isfinite(np.add.reduce(z, None)):
         if strict:
-            complete_rows(faulty_columns(X, encoding.column_names()), False, ADVICE_AT_PREDICTION)
+            refuse_faulty(X, encoding.column_names, ADVICE_AT_PREDICTION)
         _mark_overflow(z, strict)
     return z
 
 
-def _product(X: Array, slopes: Array) -> Array:
+def _product(X: Matrix, slopes: Array) -> Array:
+    if not isinstance(X, np.ndarray):
+        return X.product(slopes)
     if X.dtype == np.float64 or X.size <= _BATCH_CELLS:
-        z: Array = X.dot(slopes)
+        z: Array = X.dot(slopes.T).T
         return z.astype(np.float64, copy=False)
     # NumPy would first convert the whole of X.
-    return np.concatenate(
-        [_product(X[rows].astype(np.float64), slopes) for rows in _batches(*X.shape)]
-    )
+    parts = [_product(X[rows].astype(np.float64), slopes) for rows in _batches(*X.shape)]
+    return np.concatenate(parts, axis=-1)
 
 
 def _formula_scores(encoding: FormulaEncoding, slopes: Array, table: Table, strict: bool) -> Array:
@@ -102,14 +111,14 @@ def _formula_scores(encoding: FormulaEncoding, slopes: Array, table: Table, stri
         for column in columns.values():
             bad |= undefined_rows(column)
     values = [_factor_values(factor, columns, strict) for factor in encoding.factors]
-    z = np.empty(table.n_rows)
-    for rows in _batches(table.n_rows, len(slopes)):
-        z[rows] = assemble(encoding, values, rows).dot(slopes)
+    z = np.empty((*slopes.shape[:-1], table.n_rows))
+    for rows in _batches(table.n_rows, stored_per_row(encoding, table.n_rows)):
+        z[..., rows] = _product(assemble(encoding, values, rows), slopes)
     _mark_overflow(z, strict)
     if not strict:
         for value in values:
             bad |= undefined_rows(value)
-        z[bad] = np.nan
+        z[..., bad] = np.nan
     return z
 
 
@@ -151,10 +160,10 @@ def _offset(
 
 
 def _mark_overflow(z: Array, strict: bool) -> None:
-    bad = ~np.isfinite(z)
+    bad = ~np.isfinite(np.atleast_2d(z)).all(axis=0)
     if strict and bad.any():
         raise InputError(f"Row {np.argmax(bad) + 1:,} holds values too large to compute with.")
-    z[bad] = np.nan
+    z[..., bad] = np.nan
 
 
 def _batches(n_rows: int, n_columns: int) -> list[slice]:

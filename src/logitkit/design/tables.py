@@ -73,6 +73,8 @@ def is_table(data: Any) -> bool:
     """Whether `data` has named columns, or is the path of a file."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
+    if hasattr(data, "tocsr"):  # one of SciPy's formats is a dict
+        return False
     return isinstance(data, str | os.PathLike | Mapping | Table) or hasattr(type(data), "columns")
 
 

@@ -49,6 +49,45 @@ def row_terms(z: Any, y: Any) -> tuple[Any, Any, Any]:
     return log1p(small) + miss * z, miss - np.copysign(tail, z), tail * (1.0 - tail)
 
 
+class Binomial:
+    """One score per row. What `row_terms` gives last, the curvature, describes a row's Hessian.
+
+    `Multinomial` has the same members, and says what they are for.
+    """
+
+    coding = None
+    pair_directions = np.ones((1, 1))
+    row_terms = staticmethod(row_terms)
+
+    def row_function(self) -> Any:
+        from logitkit.family.kernels import binomial_loss
+
+        return binomial_loss
+
+    def variances(self, curvature: Array) -> Array:
+        return curvature
+
+    def hessian_times(self, curvature: Array, change: Array) -> Array:
+        product: Array = curvature * change
+        return product
+
+    def pair_weights(self, curvature: Array) -> Array:
+        return curvature[None]
+
+    def pair_margins(self, scores: Array) -> Array:
+        return scores[None]
+
+    def pair_sides(self, y: Array) -> tuple[Array, Array]:
+        return ((y == 1) * 1.0 - (y == 0))[None], np.ones((1, len(y)), bool)
+
+    def spread(self, scores: Array) -> Array:
+        sizes: Array = np.abs(scores)
+        return sizes
+
+    def lead(self, scores: Array) -> Array:
+        return self.spread(scores)
+
+
 def saturated_loss(share: Array) -> Array:
     """The loss per trial where h equals the row's own share of successes."""
     from scipy.special import entr

@@ -36,9 +36,9 @@ class Rank:
         return basis
 
     def whiten(self, centred: Array) -> Array:
-        """The whitened coefficients that give the same scores."""
-        theta: Array = self.triangle @ (self.parts @ centred)
-        return theta
+        """The whitened coefficients that give the same scores, score after score."""
+        by_score = centred.reshape(-1, len(self.lengths))
+        return np.ravel(by_score @ self.parts.T @ self.triangle.T)
 
     def dropped(self) -> Array:
         return np.setdiff1d(np.arange(len(self.lengths)), self.kept)
@@ -58,7 +58,8 @@ def find_rank(root: Array, loss: Loss) -> Rank:
     lengths = np.hypot.reduce(root, axis=0)
     stored = lengths.copy()  # lengths before centring, which set the rounding
     if loss.rows.intercept:
-        stored[1:] += np.abs(loss.rows.centre) * lengths[0]
+        by_score = stored.reshape(-1, loss.rows.n_columns)
+        by_score[:, 1:] += np.abs(loss.rows.centre) * by_score[:, :1]
     kept: list[int] = []
     axes, triangle, parts = np.zeros((3, size, size))
     for j in range(size):
@@ -98,7 +99,7 @@ def whitened(loss: Loss, terms: list[str]) -> tuple[Loss, Rank]:
 def aliases(rank: Rank, loss: Loss) -> tuple[Alias, ...]:
     """Each aliased column, with the user's columns that it is a combination of."""
     centred = rank.null_space()
-    raw = replace(loss, basis=None).raw(centred)
+    raw = loss.uncentred(centred.T).T
     if loss.rows.intercept:
         scale = np.abs(centred[0]) + np.abs(loss.rows.centre) @ np.abs(centred[1:])
         raw[0, np.abs(raw[0]) <= _NEGLIGIBLE_PART * scale] = 0.0

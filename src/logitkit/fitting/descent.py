@@ -7,58 +7,63 @@ from dataclasses import replace
 
 import numpy as np
 
-from logitkit.data.rows import Rows
-from logitkit.design.design import Design
+from logitkit.design.limits import MAX_UNPENALISED
 from logitkit.errors import ConvergenceError, InputError, NonFiniteError
 from logitkit.fitting.aliasing import whitened
-from logitkit.fitting.optimum import Optimum, find_optimum
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Problem
 from logitkit.loss import Loss
 from logitkit.solvers.gradient_descent import GradientDescent, descend, descend_to_optimum
-from logitkit.solvers.loop import PROMISED_ERROR, History, Solution, State, Status, run
+from logitkit.solvers.loop import PROMISED_ERROR, History, Solution, Status, run
 from logitkit.solvers.newton import newton_decrement
 from logitkit.typedefs import Array
 
 
-def fit_by_descent(loss: Loss, null: State, design: Design, settings: GradientDescent) -> Optimum:
+def fit_by_descent(problem: Problem, loss: Loss, settings: GradientDescent) -> Optimum:
     """The history holds raw coefficients; the solution's `theta` is whitened, as its loss is."""
-    if not math.isfinite(loss.evaluate(null.theta).loss):
+    null = loss.coded(problem.null.theta)
+    if len(null) > MAX_UNPENALISED or problem.columns is not None:
+        raise InputError(
+            f"Gradient descent takes up to {MAX_UNPENALISED:,} coefficients, and no matrix whose "
+            "columns are mostly empty. Leave the solver out."
+        )
+    if not math.isfinite(loss.evaluate(null).loss):
         raise NonFiniteError
-    start = _checked_start(settings.start, loss.rows.n_columns)
-    white, rank = whitened(loss, design.encoding.terms())
+    # Without a penalty, the first class is the reference and has no row.
+    shown = slice(int(loss.rows.n_scores > 1 and loss.ridge is None), None)
+    start = np.zeros_like(problem.null.theta)
+    start[shown] = _checked_start(settings.start, start[shown].shape)
+    white, rank = whitened(loss, problem.terms())
     if settings.learning_rate is None:
-        theta = rank.whiten(loss.centred_from_raw(start))
+        theta = rank.whiten(loss.coded(loss.centred_from_raw(start)))
         solution = run(descend_to_optimum(white, theta), settings.steps, record=True)
         assert solution.history is not None
-        history = replace(solution.history, coef=white.raw(solution.history.coef.T).T)
-        history.coef[0] = start  # as given, though aliased columns have been folded away
+        history = replace(solution.history, coef=white.raw(solution.history.coef)[:, shown])
+        history.coef[0] = start[shown]  # as given, though aliased columns have been folded away
         solution = solution._replace(history=history)
     else:
-        solution = _at_fixed_rate(loss, start, settings.learning_rate, settings.steps)
-        solution = solution._replace(theta=rank.whiten(loss.centred_from_raw(solution.theta)))
+        solution = _at_fixed_rate(loss, start, shown, settings.learning_rate, settings.steps)
+        centred = loss.centred_from_raw(loss.centred(solution.theta))
+        solution = solution._replace(theta=rank.whiten(loss.coded(centred)))
     if solution.status is Status.NOT_FINITE:
         raise InputError("The starting coefficients are too large: the loss there overflows.")
     proved = solution.status is Status.CONVERGED
     if proved or newton_decrement(white, solution.theta) <= PROMISED_ERROR**2:
         return Optimum(white, solution._replace(status=Status.CONVERGED), rank)
     # More steps are the wrong advice where there is no optimum to reach.
-    separation = find_optimum(loss, null, design).separation
+    separation = problem.optimum(loss).separation
     return Optimum(white, solution, rank, separation)
 
 
-def _at_fixed_rate(centred: Loss, start: Array, rate: float, steps: int) -> Solution:
-    rows = centred.rows
-    uncentred = Rows(
-        rows.X, rows.y, rows.weights, rows.offset, np.zeros_like(rows.centre), rows.intercept,
-        may_compile=rows.compiled,
-    )  # fmt: skip
-    loss = replace(centred, rows=uncentred)
-    solution = run(descend(loss, start, rate), steps, record=True)
-    history = solution.history
-    assert history is not None
+def _at_fixed_rate(centred: Loss, start: Array, shown: slice, rate: float, steps: int) -> Solution:
+    loss = replace(centred, rows=centred.rows.like(centre=np.zeros_like(centred.rows.centre)))
+    solution = run(descend(loss, loss.coded(start), rate), steps, record=True)
+    assert solution.history is not None
+    history = replace(solution.history, coef=loss.centred(solution.history.coef)[:, shown])
     # The margin is for a start at the optimum, where the loss moves only by rounding.
     if solution.steps and not solution.loss <= history.loss[0] * (1 + 1e-12):
         raise _too_large(rate, loss, history)
-    return solution
+    return solution._replace(history=history)
 
 
 def _too_large(rate: float, loss: Loss, history: History) -> ConvergenceError:
@@ -75,11 +80,12 @@ def _too_large(rate: float, loss: Loss, history: History) -> ConvergenceError:
     )
 
 
-def _checked_start(start: object, size: int) -> Array:
+def _checked_start(start: object, shape: tuple[int, ...]) -> Array:
     try:
-        values = np.zeros(size) if start is None else np.array(start, np.float64)
+        values = np.zeros(shape) if start is None else np.array(start, np.float64)
     except (TypeError, ValueError):
         values = np.empty(0)
-    if values.shape != (size,) or not np.isfinite(values).all():
+    if values.shape != shape or not np.isfinite(values).all():
+        size = " rows of ".join(map(str, shape))
         raise InputError(f"start must hold {size} finite numbers: one per term, intercept first.")
     return values

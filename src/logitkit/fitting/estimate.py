@@ -3,67 +3,91 @@
 from __future__ import annotations
 
 import math
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
-from logitkit.data.rows import Rows, typical_row
 from logitkit.data.threads import single_threaded_blas
 from logitkit.design.design import Design
-from logitkit.errors import ConvergenceError
+from logitkit.design.gaps import refuse_faulty
+from logitkit.errors import InputError, NonFiniteError
 from logitkit.family import binomial
 from logitkit.fitting.aliasing import aliases
 from logitkit.fitting.descent import fit_by_descent
-from logitkit.fitting.optimum import Optimum, find_optimum
+from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.options import Options
+from logitkit.fitting.problem import Problem, pose
+from logitkit.fitting.proximal import fit_proximal, symmetric
 from logitkit.fitting.record import Fit
-from logitkit.loss import Loss
-from logitkit.penalty import ridge_strengths
-from logitkit.solvers.loop import State, Status, run
-from logitkit.solvers.newton import newton
+from logitkit.solvers.loop import Status
 from logitkit.typedefs import Array
 
 # Below this, BLAS starts no threads of its own, and limiting them would only cost time.
 _TINY_CELLS = 30_000
 
 
+@contextmanager
+def computing(design: Design) -> Iterator[None]:
+    """The setting for numerical work on a design, in which a bad cell is found and named."""
+    limit = nullcontext() if design.X.size < _TINY_CELLS else single_threaded_blas()
+    try:
+        with limit, np.errstate(all="ignore"):
+            yield
+    except NonFiniteError:
+        refuse_faulty(design.X, design.encoding.column_names)
+        raise
+
+
 def estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
     """The record, and the solver's view of it, from which the covariance is computed."""
-    limit = nullcontext() if design.X.size < _TINY_CELLS else single_threaded_blas()
-    with limit, np.errstate(all="ignore"):
-        return _estimate(design, options)
+    with computing(design):
+        problem = pose(design, options, penalised=options.alpha > 0)
+        optimum = _optimum(problem, options)
+        return _record(problem, options, optimum), optimum
 
 
-def _estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
-    X, response, intercept = design.X, design.response, design.encoding.intercept
-    centre = typical_row(X, response.weights) if intercept else np.zeros(X.shape[1])
-    rows = Rows(
-        X, response.y, response.weights, design.offset, centre, intercept,
-        may_compile=design.may_compile,
-    )  # fmt: skip
-    loss = Loss(rows, _ridge(rows, response.total, options) if options.alpha else None)
-    null_intercept, null_loss = _null_model(design)
-    null = State(np.zeros(rows.n_columns), null_loss)
-    null.theta[0] = null_intercept
-
-    if options.descent is None:
-        optimum = find_optimum(loss, null, design)
-    else:
-        optimum = fit_by_descent(loss, null, design, options.descent)
-    fixed_rate = options.descent is not None and options.descent.learning_rate is not None
+def _optimum(problem: Problem, options: Options) -> Optimum:
+    unit, alpha, descent = problem.unit, options.alpha, options.descent
+    has_lasso = bool(alpha and options.l1_ratio)
+    is_bounded = unit is not None and unit.is_bounded()
+    if descent is not None and (has_lasso or is_bounded):
+        raise InputError(
+            "Gradient descent needs a smooth loss, which a lasso penalty or bounds do not give. "
+            "Leave the solver out or, for ridge, add l1_ratio=0."
+        )
+    if has_lasso or (is_bounded and alpha):
+        return fit_proximal(problem, alpha)
+    loss = problem.loss("sum", alpha * unit.ridge) if unit and alpha else problem.loss("reference")
+    optimum = problem.optimum(loss) if descent is None else fit_by_descent(problem, loss, descent)
+    if unit is not None and is_bounded:
+        # Bounds that the ordinary estimate respects change nothing, not even its errors.
+        coef = _less_reference(optimum.loss.raw(optimum.solution.theta))
+        if optimum.separation or not ((unit.lower <= coef) & (coef <= unit.upper)).all():
+            return fit_proximal(problem, 0.0)
+    fixed_rate = descent is not None and descent.learning_rate is not None
     if optimum.separation and not (options.allow_separation or fixed_rate):
-        raise optimum.separation.error(design.encoding.terms())
+        raise optimum.separation.error(problem.terms(), problem.design.outcome)
+    return optimum
 
+
+def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
+    design, response = problem.design, problem.design.response
     loss, solution, rank, separation = optimum
-    coef = loss.raw(solution.theta)
-    dropped = () if rank is None else aliases(rank, loss)
+    if options.alpha:
+        coef = symmetric(problem, loss, solution.theta)
+    else:
+        coef = _less_reference(loss.raw(solution.theta))
+    dropped = problem.aliases
+    if rank is not None and problem.columns is None:
+        dropped = tuple(sorted({*dropped, *aliases(rank, loss)}, key=lambda alias: alias.column))
     if solution.history is not None and not dropped:
         coef = solution.history.coef[-1].copy()  # the same, less a round trip's rounding
     for alias in dropped:
-        coef[alias.column] = math.nan
+        coef[..., alias.column] = math.nan
     fitted_loss = solution.loss - loss.penalty(solution.theta)
     saturated, constant = _binomial_terms(design)
-    fit = Fit(
+    return Fit(
         coef=coef,
         aliases=dropped,
         separating=separation.columns if separation else (),
@@ -72,41 +96,31 @@ def _estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
         steps=solution.steps,
         loglik=constant - fitted_loss,
         deviance=max(2 * (fitted_loss - saturated), 0.0),
-        null_deviance=max(2 * (null_loss - saturated), 0.0),
+        null_deviance=max(2 * (problem.null.loss - saturated), 0.0),
         n_used=response.n_used,
         n_missing=design.n_missing,
         event_rate=response.event_rate,
         weighting=response.weighting,
         alpha=options.alpha,
         standardize=options.standardize,
+        l1_ratio=options.l1_ratio if options.alpha else 0.0,
+        has_penalty_factors=options.penalty_factor is not None,
+        at_bounds=_at_bounds(problem, coef),
+        class_shares=response.class_shares,
     )
-    return fit, optimum
 
 
-def _ridge(rows: Rows, total_weight: float, options: Options) -> Array:
-    if options.standardize and not rows.intercept:  # a variance needs centred columns
-        centre = typical_row(rows.X, rows.weights)
-        rows = Rows(rows.X, rows.y, rows.weights, None, centre, intercept=False)
-    return ridge_strengths(rows, total_weight, options.alpha, options.standardize)
+def _less_reference(coef: Array) -> Array:
+    return coef if coef.ndim == 1 else coef[1:]
 
 
-def _null_model(design: Design) -> tuple[float, float]:
-    """The intercept and the loss of the model that has only the intercept and the offset."""
-    response, offset, intercept = design.response, design.offset, design.encoding.intercept
-    rate = response.event_rate
-    start = math.log(rate) - math.log1p(-rate) if intercept else 0.0
-    if offset is None:
-        # With one score for all rows, they add up to one row whose outcome is the event rate.
-        return start, response.total * float(binomial.row_terms(start, rate)[0])
-    loss = Loss(Rows(design.X[:, :0], response.y, response.weights, offset, np.empty(0), True))
-    if not intercept:
-        return 0.0, loss.evaluate(np.zeros(1)).loss
-    guess = loss.evaluate(np.array([start - offset.mean()]), hessian=True)
-    solution = run(newton(loss, guess, persist=True), 200)
-    # Where the offsets leave no curvature at all, the loss is flat and any intercept will do.
-    if solution.status not in (Status.CONVERGED, Status.ILL_CONDITIONED):
-        raise ConvergenceError("The fit did not converge. Is the offset on the log-odds scale?")
-    return float(solution.theta[0]), solution.loss
+def _at_bounds(problem: Problem, coef: Array) -> tuple[int, ...]:
+    unit = problem.unit
+    if unit is None or not unit.is_bounded():
+        return ()
+    terms = np.arange(len(unit.lower)) if problem.columns is None else problem.columns
+    own = np.atleast_2d(coef)[:, terms]
+    return tuple(terms[((own == unit.lower) | (own == unit.upper)).any(axis=0)].tolist())
 
 
 def _binomial_terms(design: Design) -> tuple[float, float]:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.design.design import Design
+from logitkit.design.limits import MAX_UNPENALISED
 from logitkit.errors import ConvergenceError, NonFiniteError
 from logitkit.fitting.aliasing import Rank, find_rank, whitened
-from logitkit.fitting.sampled import fit_with_sample, is_worth_sampling
+from logitkit.fitting.sampled import fit_with_guide, is_worth_a_guide
 from logitkit.fitting.separation import Separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
-from logitkit.solvers.loop import Solution, State, Status, run
+from logitkit.solvers.loop import PROMISED_ERROR, PROMISED_GAP, Solution, State, Status, run
 from logitkit.solvers.newton import newton
+from logitkit.solvers.newton_cg import newton_cg
 from logitkit.typedefs import Array
 
-_NEWTON_STEPS = 40
+_NEWTON_STEPS, _PRODUCT_STEPS = 40, 200
+_NARROW, _WIDE = 150, 3000
+_NO_ROW_WRONG = 0.1
 _ROUNDS = 10
 
 # Centring can blow a column's rounding errors up into a regular-looking predictor. The
@@ -33,21 +37,29 @@ class Optimum(NamedTuple):
     separation: Separation | None = None
 
 
-def find_optimum(loss: Loss, null: State, design: Design) -> Optimum:
-    """Ordinary data never reaches the second half of this, and pays nothing for it."""
-    solution = _attempt(loss, null, design)
+def find_optimum(
+    loss: Loss, start: State, terms: Callable[[], list[str]], n_if_null: float
+) -> Optimum:
+    """Ordinary data never reaches the second half of this, and pays nothing for it.
+
+    If `start` is the null model, `n_if_null` is the number of observations, and else 0.
+    """
+    solution = _attempt(loss, start, n_if_null)
     if solution.status is Status.NOT_FINITE:
         raise NonFiniteError
     if solution.status is Status.CONVERGED:
-        slopes = solution.theta[int(loss.rows.intercept) :]
-        if np.abs(slopes).dot(np.abs(loss.rows.centre)) < _SUSPECT_CONTRIBUTION:
+        slopes = np.abs(loss.centred(solution.theta)[..., int(loss.rows.intercept) :])
+        contribution = slopes.dot(np.abs(loss.rows.centre))
+        if needs_products(loss) or np.add.reduce(contribution, None) < _SUSPECT_CONTRIBUTION:
             return Optimum(loss, solution)
+    if len(start.theta) > MAX_UNPENALISED:
+        raise _not_converged(solution)
 
-    loss, rank = whitened(loss, design.encoding.terms())
+    loss, rank = whitened(loss, terms())
     if solution.status is Status.DRIFTING and not len(rank.dropped()):
         solution = solution._replace(theta=rank.whiten(solution.theta))
     else:
-        solution = _attempt(loss, null._replace(theta=rank.whiten(null.theta)), design)
+        solution = _attempt(loss, start._replace(theta=rank.whiten(start.theta)), n_if_null)
     for _ in range(_ROUNDS):
         if solution.status is Status.CONVERGED:
             return Optimum(loss, solution, rank)
@@ -58,25 +70,65 @@ def find_optimum(loss: Loss, null: State, design: Design) -> Optimum:
             newton(loss, loss.evaluate(theta, hessian=True), persist=True), _NEWTON_STEPS // 2
         )
         solution = further._replace(steps=solution.steps + further.steps)
-    raise ConvergenceError(
+    raise _not_converged(solution)
+
+
+def needs_products(loss: Loss) -> bool:
+    """Whether this is a ridge problem that conjugate gradients solve sooner than a factor."""
+    rows = loss.rows
+    if loss.ridge is None or loss.basis is not None or rows.n_columns <= _NARROW:
+        return False
+    if isinstance(rows.X, np.ndarray):
+        return rows.n_columns > min(rows.n_rows / 2, _WIDE)
+    per_row = rows.cells / rows.n_rows
+    return (
+        rows.n_columns**3 / 50 + per_row * rows.cells > 400 * rows.cells or rows.n_columns > _WIDE
+    )
+
+
+def _not_converged(solution: Solution) -> ConvergenceError:
+    return ConvergenceError(
         f"The fit did not converge in {solution.steps} steps. The data are so close to separated "
         "that rounding decides some coefficient. Look for extreme values and rare levels, or add "
         "a ridge penalty (alpha=0.01, l1_ratio=0)."
     )
 
 
-def _attempt(loss: Loss, null: State, design: Design) -> Solution:
-    if is_worth_sampling(loss):
-        sampled = fit_with_sample(loss, null.theta)
-        suspect_columns = sampled.status is Status.ILL_CONDITIONED and loss.basis is None
-        if sampled.status is Status.CONVERGED or suspect_columns:
-            return sampled
-        start = loss.evaluate(sampled.theta, hessian=True)
-        if start.loss <= null.loss * (1 + 1e-9):  # a missed outlier can make it far worse
-            solution = run(newton(loss, start), _NEWTON_STEPS)
-            return solution._replace(steps=solution.steps + sampled.steps)
-    start = loss.evaluate(null.theta, hessian=True)
-    return run(newton(loss, start, n_if_null=design.response.total), _NEWTON_STEPS)
+def _attempt(loss: Loss, start: State, n_if_null: float) -> Solution:
+    """The quick methods that suit the problem, each from where the last left off, then Newton."""
+    size, quick = len(start.theta), None
+    if needs_products(loss):
+        quick = _by_products(loss, start.theta, with_gram=False)
+    elif is_worth_a_guide(loss, size):
+        quick = fit_with_guide(loss, start.theta)
+        settled = quick.status in (Status.CONVERGED, Status.NOT_FINITE)
+        if not settled and loss.ridge is not None and loss.rows.n_scores > 1 and size > _NARROW:
+            quick = _by_products(loss, quick.theta, with_gram=True)
+    if quick is not None:
+        suspect_columns = quick.status is Status.ILL_CONDITIONED and loss.basis is None
+        if quick.status is Status.CONVERGED or suspect_columns or size > MAX_UNPENALISED:
+            return quick
+        if loss.ridge is None and quick.loss < _NO_ROW_WRONG:
+            return quick._replace(status=Status.DRIFTING)
+        point = loss.evaluate(quick.theta, hessian=True)
+        if point.loss <= start.loss * (1 + 1e-9):  # a missed outlier can make it far worse
+            solution = run(newton(loss, point), _NEWTON_STEPS)
+            return solution._replace(steps=solution.steps + quick.steps)
+    point = loss.evaluate(start.theta, hessian=True)
+    return run(newton(loss, point, n_if_null=n_if_null * (loss.rows.n_scores == 1)), _NEWTON_STEPS)
+
+
+def _by_products(loss: Loss, start: Array, with_gram: bool) -> Solution:
+    def enough(value: float) -> float:
+        """The decrement is twice the loss that remains."""
+        if len(start) > MAX_UNPENALISED:
+            return PROMISED_GAP * value
+        # Where one more step costs next to nothing, it is taken.
+        return min(PROMISED_GAP * value, PROMISED_ERROR**2) * (1e-4 if loss.rows.is_small else 1.0)
+
+    if loss.basis is not None:
+        return Solution(start, np.inf, Status.STALLED, 0)
+    return run(newton_cg(loss, start, enough, with_gram), _PRODUCT_STEPS)
 
 
 def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
@@ -84,9 +136,12 @@ def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
     centred = loss.centred(theta)
     # The columns themselves come first. Their zeros are exact, so a column whose rows are all
     # predicted to within 1e-20 is not drowned by the rounding of the other rows.
-    plain = replace(loss, basis=np.eye(len(centred))[:, rank.kept])
-    if Cholesky(plain.evaluate(centred[rank.kept], hessian=True).hessian).is_reliable():
-        return plain, centred[rank.kept]
+    plain = replace(loss, basis=np.eye(centred.shape[-1])[:, rank.kept])
+    unmixed = plain.coded(centred[..., rank.kept])
+    if Cholesky(plain.evaluate(unmixed, hessian=True).hessian).is_reliable():
+        return plain, unmixed
+    if loss.rows.n_scores > 1:  # one basis cannot suit the curvature of every class
+        return loss, theta
     root = loss.hessian_root(theta)
     root[:, rank.dropped()] = 0.0
     local = find_rank(root, loss)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from logitkit.solvers.gradient_descent import GradientDescent
 
@@ -10,7 +11,11 @@ from logitkit.solvers.gradient_descent import GradientDescent
 @dataclass(frozen=True, slots=True)
 class Options:
     alpha: float = 0.0
+    l1_ratio: float = 0.0
     standardize: bool = True
+    # These two name terms, so they are read once the design is known.
+    penalty_factor: Any = None
+    bounds: Any = None
     descent: GradientDescent | None = None
     # scikit-learn's contract: on separated data, finite coefficients and a warning.
     allow_separation: bool = False

@@ -21,7 +21,7 @@ class Alias:
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    coef: np.ndarray  # NaN where a column is aliased
+    coef: np.ndarray  # NaN where a column is aliased; a row per class if there are more than two
     aliases: tuple[Alias, ...]
     separating: tuple[int, ...]  # columns whose coefficients would grow without bound
     converged: bool
@@ -36,10 +36,16 @@ class Fit:
     weighting: Weighting
     alpha: float
     standardize: bool
+    # Version 1 of the model file had none of these.
+    l1_ratio: float = 0.0
+    has_penalty_factors: bool = False
+    at_bounds: tuple[int, ...] = ()
+    class_shares: tuple[float, ...] = ()  # if there are more than two classes
 
     @property
     def rank(self) -> int:
-        return len(self.coef) - len(self.aliases)
+        size: int = self.coef.size
+        return size - len(self.aliases) * (size // int(self.coef.shape[-1]))
 
     @property
     def df_residual(self) -> int:
@@ -53,8 +59,19 @@ class Fit:
     def bic(self) -> float:
         return self._criterion(math.log(self.n_used))
 
+    def scoring_coef(self) -> np.ndarray:
+        """With 0 for a dropped term, and a row of them for a reference class."""
+        coef = np.where(np.isnan(self.coef), 0.0, self.coef)
+        has_reference = len(coef) == len(self.class_shares) - 1
+        return np.vstack([np.zeros_like(coef[0]), coef]) if has_reference else coef
+
+    def symmetric_coef(self) -> np.ndarray:
+        """`scoring_coef`, but summing to zero over the classes in place of a reference."""
+        coef = self.scoring_coef()
+        return coef if len(coef) == len(self.coef) else coef - coef.mean(axis=0)
+
     def _criterion(self, cost_per_term: float) -> float:
         # Both count free parameters against a true likelihood, which these fits do not have.
-        if self.alpha or self.weighting in ("sampling", "relative"):
+        if self.alpha or self.at_bounds or self.weighting in ("sampling", "relative"):
             return math.nan
         return cost_per_term * self.rank - 2 * self.loglik

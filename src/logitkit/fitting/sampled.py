@@ -1,4 +1,4 @@
-"""The fast path for large problems: fit a sample, then finish on all rows with its Hessian."""
+"""The fast path for large problems: cheap passes over all rows, guided by a sample's Hessian."""
 
 from __future__ import annotations
 
@@ -8,33 +8,68 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.data.rows import Rows
 from logitkit.data.sampling import draw, rare_strata
 from logitkit.loss import Loss
 from logitkit.solvers.loop import PROMISED_ERROR, Solution, Status, run
-from logitkit.solvers.quasi_newton import Guide, quasi_newton
+from logitkit.solvers.quasi_newton import ClassGuide, Guide, quasi_newton
 from logitkit.typedefs import Array
 
-_MAX_STEPS = 80
+_MAX_STEPS, _MAX_CLASS_STEPS = 80, 200
 _TRUSTY_ROWS = 30
 # Under NumPy, a pass costs so much more than this narrow a Hessian that Newton should finish.
 _CHEAP_HESSIAN_COLUMNS = 32
 _SPARE_BYTES = 50_000_000
 
 
-def is_worth_sampling(loss: Loss) -> bool:
-    """Whether a few exact Hessians would cost more than setting a sample up."""
-    n, p = loss.rows.n_rows, loss.rows.n_columns
-    return n * (p * p + 400) > 40_000_000
+def is_worth_a_guide(loss: Loss, n_coefficients: int) -> bool:
+    """Whether a few exact Hessians would cost more than setting a guide up."""
+    rows = loss.rows
+    if not isinstance(rows.X, np.ndarray):
+        return rows.compiled or n_coefficients > 300
+    return rows.n_rows * (n_coefficients**2 + 400) > 40_000_000 / rows.n_scores
 
 
-def fit_with_sample(loss: Loss, start: Array) -> Solution:
+def fit_with_guide(loss: Loss, start: Array) -> Solution:
     """CONVERGED is a proof. With any other status, `theta` may still be a good start."""
+    is_dense, has_classes = isinstance(loss.rows.X, np.ndarray), loss.rows.n_scores > 1
+    if not (is_dense or has_classes):  # a sample would miss most of a sparse column
+        return run(quasi_newton(loss, Guide(loss, 1.0, np.float64), start), _MAX_STEPS)
     solution = Solution(start, np.inf, Status.ILL_CONDITIONED, 0)
     # A basis is there to recover digits, which float32 would already have lost.
-    for precision in (np.float32, np.float64) if loss.basis is None else (np.float64,):
+    for precision in (np.float32, np.float64) if is_dense and loss.basis is None else (np.float64,):
         if solution.status in (Status.ILL_CONDITIONED, Status.NOT_FINITE):
-            solution = _fit_at(precision, loss, start)
+            solution = (_fit_classes if has_classes else _fit_at)(precision, loss, start)
     return solution
+
+
+def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
+    rows, guide = loss.rows, ClassGuide(loss, 1.0, np.float64)
+    if isinstance(rows.X, np.ndarray):
+        size = min(
+            max(TUNE[0] * rows.n_columns, rows.n_rows // TUNE[1], 2000),
+            _affordable(rows, precision),
+        )
+        sample, inflation = draw(rows, size, [], precision)
+        if size < rows.n_rows and (strata := rare_strata(rows, sample)):
+            sample, inflation = draw(rows, size, strata, precision)
+        guide = ClassGuide(replace(loss, rows=sample), inflation, precision)
+        if inflation > 3:
+            rough = run(
+                quasi_newton(guide.loss, guide, start, rough=TUNE[2] * len(start) * inflation), 10
+            )
+            start = rough.theta if rough.status is Status.CONVERGED else start
+    return run(quasi_newton(loss, guide, start), _MAX_CLASS_STEPS)
+
+
+TUNE = [60, 8, 1.0]
+
+
+def _affordable(rows: Rows, precision: Any) -> int:
+    """The most rows that a sample may copy."""
+    assert isinstance(rows.X, np.ndarray)
+    row_bytes = (rows.n_columns + 8 * (rows.n_scores - 1)) * np.dtype(precision).itemsize
+    return max((rows.X.nbytes // 8 + _SPARE_BYTES) // row_bytes, 4 * rows.n_columns)
 
 
 def _fit_at(precision: Any, loss: Loss, start: Array) -> Solution:
@@ -45,8 +80,7 @@ def _fit_at(precision: Any, loss: Loss, start: Array) -> Solution:
         sample, inflation = draw(rows, size, strata, precision)
         return Guide(replace(loss, rows=sample), inflation, precision)
 
-    affordable = (rows.X.nbytes // 8 + _SPARE_BYTES) // (p * np.dtype(precision).itemsize)
-    size = _best_size(n, p, max(affordable, 4 * p))
+    size = _best_size(n, p, _affordable(rows, precision))
     pilot_size = min(max(size // 12, 10 * p, 2000), size)
     pilot = guide(pilot_size, [])
     strata = rare_strata(rows, pilot.loss.rows) if pilot_size < n else []

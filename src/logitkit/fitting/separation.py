@@ -1,13 +1,18 @@
-"""Proves separation: finds a direction that improves some rows for ever and harms none."""
+"""Proves separation: finds a direction that improves some rows for ever and harms none.
+
+The unit is a row and a pair of classes, one of them the row's own. Two classes make one pair.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from logitkit.data.rows import Batch
+from logitkit.design.response import Outcome
 from logitkit.errors import SeparationError, counted, listed
+from logitkit.family import Multinomial
 from logitkit.fitting.aliasing import Rank, find_rank
 from logitkit.loss import Loss
 from logitkit.matrix.dense import stack_roots
@@ -25,70 +30,104 @@ class Separation:
     columns: tuple[int, ...]
     n_rows: int
     complete: bool
+    classes_apart: tuple[int, ...] = ()  # those that overlap with no other, among three or more
 
-    def error(self, terms: list[str]) -> SeparationError:
+    def error(
+        self, terms: list[str], outcome: Outcome, unpenalised_part: bool = False
+    ) -> SeparationError:
         names = [terms[column] for column in self.columns]
         rows = "every row" if self.complete else counted(self.n_rows, "row")
+        finding = f"the outcome of {rows} is predicted perfectly"
+        if self.classes_apart and not self.complete:
+            apart = listed(outcome.classes[k] for k in self.classes_apart)
+            finding = f"the rows of {apart} are told perfectly from all other classes"
+        elif len(outcome.classes) > 2 and not self.complete:
+            finding = f"a class is ruled out perfectly for {rows}"
         merge = "" if self.complete else "merge or leave out those rows, "
+        way_on = "add a ridge penalty (alpha=0.01, l1_ratio=0)"
         return SeparationError(
-            f"The data are separated: the outcome of {rows} is predicted perfectly through "
-            f"{listed(names)}, so no finite estimate exists. Remove the term if it gives the "
-            f"outcome away, {merge}or add a ridge penalty (alpha=0.01, l1_ratio=0).",
+            f"The data are separated: {finding} through {listed(names)}, so no finite estimate "
+            f"exists. Remove the term if it gives the outcome away, {merge}or "
+            f"{'penalise or bound it' if unpenalised_part else way_on}.",
             names,
         )
 
 
 def find_separation(loss: Loss, rank: Rank, theta: Array) -> Separation | None:
     """`theta` is as far as Newton's method got; the rows that it predicts well are suspects."""
-    rows, coef = loss.rows, loss.centred(theta)
-    n_rows = rows.n_rows if rows.weights is None else int(np.count_nonzero(rows.weights))
-    if rows.reduce(lambda batch: _count_right(batch, coef)) == n_rows:
-        return Separation(_leading_columns(loss, rank, coef, 0.1), n_rows, complete=True)
+    rows, family, coef = loss.rows, loss.family, loss.centred(theta)
 
-    def suspects(batch: Batch) -> Array:
-        found: Array = _sides(batch) * batch.scores(coef) > _SUSPECT_MARGIN
+    def stakes(batch: Batch) -> tuple[Array, Array]:
+        sides, has_stake = family.pair_sides(batch.y)
+        return sides, batch.weighted(has_stake) > 0
+
+    def count_wrong(batch: Batch) -> int:
+        """Those not on their own side by a clear margin, without help from the offset."""
+        sides, has_stake = stakes(batch)
+        right = sides * family.pair_margins(batch.X.product(coef)) > 0.1
+        return int(np.count_nonzero(has_stake & ~right))
+
+    if not rows.reduce(count_wrong):
+        return Separation(_leading_columns(loss, rank, coef, 0.1), rows.n_rows, complete=True)
+
+    def suspects(batch: Batch) -> tuple[Array, Array, Array]:
+        sides, has_stake = stakes(batch)
+        clear = sides * family.pair_margins(batch.scores(coef)) > _SUSPECT_MARGIN
+        return sides, has_stake & clear, has_stake & ~clear
+
+    def roots_of_others(batch: Batch) -> list[Array]:
+        weights = batch.weighted(np.ones(len(batch.y)))
+        return [batch.X[others].gram_root(weights[others]) for others in suspects(batch)[2]]
+
+    # A separating direction must leave the margins of all other rows as they are.
+    roots = rows.reduce(roots_of_others, lambda first, second: [*map(stack_roots, first, second)])
+    free = _free_directions(loss, rank, roots)
+    if not free.shape[-1]:
+        return None
+
+    def gains(batch: Batch) -> list[tuple[Array, Array, Array]]:
+        found = []
+        for pair, (sides, chosen, _) in enumerate(zip(*suspects(batch), strict=True)):
+            X, direction = batch.X[chosen], family.pair_directions[pair]
+            gain = X.product(np.tensordot(direction, free, 1).T)
+            noise = X.absolute().product(np.tensordot(np.abs(direction), np.abs(free), 1).T)
+            gain[np.abs(gain) <= _ZERO * noise] = 0.0
+            moved = gain.any(axis=0)
+            at = batch.rows.start + np.flatnonzero(chosen)[moved]
+            found.append(((gain * sides[chosen]).T[moved], at, np.full(len(at), pair)))
         return found
 
-    # A separating direction must leave the scores of all other rows as they are.
-    others = rows.reduce(
-        lambda batch: batch.X.gram_root(batch.weighted(1.0 - suspects(batch))), stack_roots
-    )
-    square = np.zeros((rows.n_columns, rows.n_columns))
-    square[: len(others)] = others
-    square[:, rank.dropped()] = 0.0
-    rest = find_rank(square, loss)
-    free = rest.null_space()[:, np.isin(rest.dropped(), rank.kept)]
-    if not free.shape[1]:
-        return None
-
-    def gains(batch: Batch) -> list[Array]:
-        chosen = suspects(batch)
-        values = batch.X.values[chosen]
-        gain = values @ free
-        gain[np.abs(gain) <= _ZERO * (np.abs(values) @ np.abs(free))] = 0.0
-        return [(gain * _sides(batch)[chosen, None])[gain.any(axis=1)]]
-
-    found = _harmless_direction(np.vstack(rows.reduce(gains)))
+    gain, at, pairs = map(np.concatenate, zip(*rows.reduce(gains), strict=True))
+    found = _harmless_direction(gain)
     if found is None:
         return None
-    direction, n_separated = found
+    direction, gained = found
     columns = _leading_columns(loss, rank, free @ direction, 1e-6)
-    return Separation(columns, n_separated, complete=n_separated == n_rows)
+    all_stakes = rows.reduce(lambda batch: stakes(batch)[1].sum(axis=1))
+    overlapping = np.bincount(pairs[gained], minlength=len(roots)) < all_stakes
+    apart: tuple[int, ...] = ()
+    if isinstance(family, Multinomial):
+        touching = {*family.first[overlapping], *family.second[overlapping]}
+        apart = tuple(k for k in range(family.n_classes) if k not in touching)
+    return Separation(columns, len(np.unique(at[gained])), not overlapping.any(), apart)
 
 
-def _sides(batch: Batch) -> Array:
-    """+1 for rows of events only, -1 for rows without any, 0 for mixed or weightless rows."""
-    sides: Array = np.sign(batch.weighted((batch.y == 1) * 1.0 - (batch.y == 0)))
-    return sides
+def _free_directions(loss: Loss, rank: Rank, roots: list[Array]) -> Array:
+    """The directions that no pair's root sees, as scores × columns × directions."""
+    directions, p = loss.family.pair_directions, loss.rows.n_columns
+    n_scores = directions.shape[1]
+    square = np.zeros((n_scores * p, n_scores * p))
+    for first in range(0, len(roots), n_scores):
+        pairs = zip(directions[first : first + n_scores], roots[first:], strict=False)
+        square = stack_roots(square, np.vstack([np.kron(*pair) for pair in pairs]))
+    square.reshape(-1, p)[:, rank.dropped()] = 0.0
+    rest = find_rank(square, loss)
+    free = rest.null_space()[:, np.isin(rest.dropped() % p, rank.kept)]
+    return free.reshape(n_scores, p, free.shape[1])
 
 
-def _count_right(batch: Batch, coef: Array) -> int:
-    """Rows on their own side by a clear margin, without help from the offset."""
-    return int(np.count_nonzero(_sides(batch) * batch.X.product(coef) > 0.1))
-
-
-def _harmless_direction(gains: Array) -> tuple[Array, int] | None:
-    """A u with gains @ u >= 0, positive in as many rows as can be, and their number."""
+def _harmless_direction(gains: Array) -> tuple[Array, Array] | None:
+    """A u with gains @ u >= 0, positive in as many rows as can be, and which rows those are."""
     if not len(gains):
         return None
     units = np.array([np.median(np.abs(g[g != 0])) if g.any() else 1.0 for g in gains.T])
@@ -103,7 +142,7 @@ def _harmless_direction(gains: Array) -> tuple[Array, int] | None:
             break
         total += direction
         gained |= newly
-    return (total / units, int(gained.sum())) if gained.any() else None
+    return (total / units, gained) if gained.any() else None
 
 
 def _maximise(target: Array, gains: Array) -> Array:
@@ -128,7 +167,7 @@ def _maximise(target: Array, gains: Array) -> Array:
 
 def _leading_columns(loss: Loss, rank: Rank, centred: Array, share: float) -> tuple[int, ...]:
     """The columns with a real part in a direction, largest first; the intercept only if alone."""
-    size = np.abs(replace(loss, basis=None).raw(centred)) * rank.lengths
+    size = np.abs(np.atleast_2d(loss.uncentred(centred))).max(axis=0) * rank.lengths
     if loss.rows.intercept and size[1:].any():
         size[0] = 0.0
     order = np.argsort(-size, kind="stable")

@@ -12,7 +12,7 @@ from logitkit.data.threads import single_threaded_blas
 from logitkit.design.design import Design
 from logitkit.design.encoding import FormulaEncoding
 from logitkit.errors import InferenceError
-from logitkit.family import binomial
+from logitkit.family import Multinomial
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.record import Fit
 from logitkit.loss import Loss
@@ -79,6 +79,11 @@ def _refusal(fit: Fit) -> str | None:
             "A penalised model has no classical standard errors or p-values, because the "
             "penalty biases its coefficients. Fit without the penalty to get them."
         )
+    if fit.at_bounds:
+        return (
+            "Classical standard errors and p-values do not hold where a coefficient is held at "
+            "its bound. Fit without the bounds, or without that term, to get them."
+        )
     if fit.weighting == "relative":
         return (
             "Standard errors depend on what the weights mean, which fractional or class weights "
@@ -95,7 +100,7 @@ def _compute(fit: Fit, optimum: Optimum) -> Array | None:
         point = loss.evaluate(theta, hessian=True)
         factor = Cholesky(point.hessian)
         # The loss and the vanishing gradient are a fingerprint of the rows that costs nothing.
-        if loss.rows.in_place and not (
+        if optimum.loss.rows.is_borrowed and not (
             factor.exists
             and math.isclose(point.loss, optimum.solution.loss, rel_tol=1e-9, abs_tol=1e-6)
             and point.gradient @ factor.solve(point.gradient) < 2 * PROMISED_ERROR**2
@@ -104,19 +109,31 @@ def _compute(fit: Fit, optimum: Optimum) -> Array | None:
         inner = factor.solve(np.eye(len(theta)))
         if fit.weighting == "sampling":
             inner = inner @ _meat(loss, theta) @ inner * (fit.n_used / max(fit.n_used - 1, 1))
-        product = loss.raw(loss.raw(inner).T)
+        product = _to_raw(loss, _to_raw(loss, inner).T)
     cov: Array = (product + product.T) / 2
-    dropped = [alias.column for alias in fit.aliases]
+    dropped = np.isnan(fit.coef).ravel()
     cov[dropped, :] = cov[:, dropped] = math.nan
     return cov
 
 
+def _to_raw(loss: Loss, thetas: Array) -> Array:
+    """Each row as flat raw coefficients, without those of a reference class."""
+    raw = loss.raw(thetas)
+    return raw if raw.ndim == 2 else raw[:, 1:].reshape(len(raw), -1)
+
+
 def _meat(loss: Loss, theta: Array) -> Array:
     """The sum of the outer products of the rows' weighted scores."""
-    coef = loss.centred(theta)
+    coef, family = loss.centred(theta), loss.family
 
-    def outer(batch: Batch) -> Array:
-        residual = binomial.row_terms(batch.scores(coef), batch.y)[1]
-        return batch.X.gram(batch.weighted(residual) ** 2, loss.basis)
+    def grams(batch: Batch) -> Array:
+        residual = batch.weighted(family.row_terms(batch.scores(coef), batch.y)[1])
+        if not isinstance(family, Multinomial):
+            return batch.X.gram(residual**2, loss.basis)
+        # Residuals sum to zero, so rrᵀ is a sum over pairs as the Hessian is, with signs turned.
+        weights = family.pair_weights(residual)
+        rising, falling = np.maximum(-weights, 0.0), np.maximum(weights, 0.0)
+        return np.asarray(batch.X.grams(rising, loss.basis) - batch.X.grams(falling, loss.basis))
 
-    return loss.rows.reduce(outer)
+    total = loss.rows.reduce(grams)
+    return family.assemble(total) if isinstance(family, Multinomial) else total

@@ -16,11 +16,12 @@ def interval(coef: Array, se: Array, level: float) -> Array:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {quoted(level)}.")
     half = -NormalDist().inv_cdf((1 - level) / 2) * se
-    return np.column_stack([coef - half, coef + half])
+    return np.stack([coef - half, coef + half], axis=-1)
 
 
 def coefficient_columns(coef: Array, se: Array, level: float) -> dict[str, Array]:
     """The columns of the coefficient table. The bounds are those of the odds ratio."""
+    coef, se = coef.ravel(), se.ravel()
     with np.errstate(all="ignore"):
         z = coef / se
         lower, upper = np.exp(interval(coef, se, level)).T

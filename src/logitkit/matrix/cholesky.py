@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from logitkit.typedefs import Array
 
 # For a Gram summed in each precision: the least eigenvalue, at unit diagonal, that stands
 # clear of rounding, and the least diagonal entry that stands clear of underflow.
 _LIMITS: dict[Any, tuple[float, float]] = {np.float64: (1e-10, 1e-285), np.float32: (1e-5, 1e-25)}
+_FEW = 100
 
 
 class Cholesky:
@@ -25,8 +26,17 @@ class Cholesky:
         self.exists = not failed
 
     def solve(self, right: Array) -> Array:
+        if right.ndim == 1 and len(right) > _FEW:  # twice as fast as LAPACK on one vector
+            half = blas.dtrsv(self._factor, right, lower=1)
+            return np.asarray(blas.dtrsv(self._factor, half, lower=1, trans=1, overwrite_x=1))
         solution: Array = lapack.dpotrs(self._factor, right, 1)[0]
         return solution
+
+    def least_pivot(self) -> float:
+        """The smallest share of a column's square that the earlier columns do not explain."""
+        if not self.exists:
+            return 0.0
+        return float((self._factor.diagonal() ** 2 / self._matrix.diagonal()).min())
 
     def is_reliable(self, precision: Any = np.float64) -> bool:
         """Whether the matrix is far from singular, whatever the units of its columns."""

@@ -33,15 +33,28 @@ class Dense:
         np.subtract(raw, centre, out=values[:, int(intercept) :], casting="unsafe")
         return cls(values)
 
+    def __getitem__(self, rows: slice | Array) -> Dense:
+        return Dense(self.values[rows])
+
+    def columns(self, chosen: Array) -> Dense:
+        return Dense(self.values[:, chosen])
+
+    def scaled(self, factors: Array, which: Array) -> Dense:
+        """Column j multiplied, row by row, by factors[which[j]]."""
+        return Dense(self.values * factors.astype(self.values.dtype, copy=False)[which].T)
+
+    def absolute(self) -> Dense:
+        return Dense(np.abs(self.values))
+
     def product(self, coef: Array) -> Array:
-        """X θ."""
+        """X θ, or a row of scores for each row of `coef`."""
         if self._single:
-            return np.asarray(self.values.dot(coef.astype(np.float32)), np.float64)
-        scores: Array = self.values.dot(coef)
+            return np.asarray(coef.astype(np.float32).dot(self.values.T), np.float64)
+        scores: Array = coef.dot(self.values.T)
         return scores
 
     def transposed_product(self, per_row: Array) -> Array:
-        """Xᵀ r."""
+        """Xᵀ r, or that for each row of `per_row`."""
         if self._single:
             return np.asarray(per_row.astype(np.float32).dot(self.values), np.float64)
         sums: Array = per_row.dot(self.values)
@@ -57,14 +70,27 @@ class Dense:
         scaled = self._weighted(weights, basis)
         return np.asarray(scaled.T.dot(scaled), np.float64)
 
+    def grams(self, weights: Array, basis: Array | None = None) -> Array:
+        """`gram` for each row of `weights`."""
+        values = self.values if basis is None else self.values.dot(basis)
+        p = values.shape[1]
+        if len(weights) < 8 or p > 4 * len(weights):
+            return np.array([Dense(values).gram(row) for row in weights])
+        # With many of them, it pays to multiply each pair of columns once.
+        grams, columns = np.empty((len(weights), p, p)), np.ascontiguousarray(values.T)
+        for j in range(p):
+            grams[:, j, j:] = grams[:, j:, j] = weights.dot((columns[j:] * columns[j]).T)
+        return grams
+
     def gram_root(self, weights: Array) -> Array:
         """A triangle R with RᵀR = gram(weights). It keeps the digits that the Gram squares away."""
         return _triangle(self._weighted(weights, None))
 
-    def squares(self, weights: Array) -> Array:
-        """The diagonal of gram(weights)."""
-        sums: Array = weights.dot(np.square(self.values))
-        return sums
+    def moments(self, weights: Array) -> Array:
+        """For each column: Σ weights · x, Σ weights · x², and the largest |x|."""
+        values = self.values
+        squares = np.square(values, dtype=np.float64)
+        return np.array([weights.dot(values), weights.dot(squares), np.sqrt(squares.max(axis=0))])
 
     def _weighted(self, weights: Array, basis: Array | None) -> Array:
         # The basis is applied before squaring, or it could not repair the conditioning.
@@ -81,6 +107,11 @@ def stack_roots(first: Array, second: Array) -> Array:
 
 def _triangle(values: Array) -> Array:
     return np.asarray(np.linalg.qr(values, mode="r"))
+
+
+def add_moments(first: Array, second: Array) -> Array:
+    """The moments of two batches together."""
+    return np.array([*(first[:2] + second[:2]), np.maximum(first[2], second[2])])
 
 
 def can_sweep(raw: Array) -> bool:

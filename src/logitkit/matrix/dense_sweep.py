@@ -16,7 +16,7 @@ from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from logitkit.compiler import inlined, kernel
+from logitkit.compiler import ABSENT, inlined, kernel
 from logitkit.typedefs import Array
 
 _ROWS_PER_STREAM = 8
@@ -24,28 +24,52 @@ _CACHE_LINE_BYTES = 64
 _COLUMN_TILE_CELLS = 65_536
 _GATHER_ROWS = 64
 _SHORT_ROW_BYTES = 1024
-_ABSENT = np.empty(0)
+_CLASS_TILE_ROWS = 96
 
 
 def sweep(
     raw: Array,
     centre: Array,
     slopes: Array,
-    constant: float,
+    constant: Array,
     row_function: Any,
     y: Array,
     weights: Array | None,
     offset: Array | None,
-) -> Array:
+) -> tuple[float, Array]:
     """Apply `row_function` to the scores (raw - centre) @ slopes + constant + offset.
 
-    Returns its summed value, then the sum of its residuals r, then (raw - centre)ᵀ r.
+    Returns its summed value, and the sum of its residuals r followed by (raw - centre)ᵀ r.
     """
     flat, row_step, column_step = _flattened(raw)
+    per_row = (y, ABSENT if weights is None else weights, ABSENT if offset is None else offset)
     loop, step = (_by_rows, row_step) if column_step == 1 else (_by_columns, column_step)
-    per_row = (y, _ABSENT if weights is None else weights, _ABSENT if offset is None else offset)
     sums = np.zeros(len(slopes) + 2)
-    loop(flat, step, centre, slopes, constant, row_function.ctypes, per_row, sums)
+    loop(flat, step, centre, slopes, float(constant), row_function.ctypes, per_row, sums)
+    return sums[0], sums[1:]
+
+
+def sweep_classes(
+    raw: Array,
+    centre: Array,
+    slopes: Array,
+    constants: Array,
+    row_function: Any,
+    y: Array,
+    weights: Array | None,
+) -> tuple[float, Array]:
+    """`sweep` with a row of slopes, and of sums, for each class."""
+    coef = np.ascontiguousarray(np.column_stack([constants, slopes]).T)
+    sums = np.zeros_like(coef)
+    weights = ABSENT if weights is None else weights
+    total = _by_tiles(*_flattened(raw), centre, coef, row_function.ctypes, y, weights, sums)
+    return total, sums.T
+
+
+def moments(raw: Array, centre: Array, weights: Array) -> Array:
+    """`Dense.moments` of raw - centre."""
+    sums = np.zeros((3, len(centre)))
+    _moments(*_flattened(raw), centre, weights, sums[0], sums[1], sums[2])
     return sums
 
 
@@ -146,7 +170,7 @@ def _by_rows(
             scores[i + 1] += zb
             scores[i + 2] += zc
             scores[i + 3] += zd
-        sums[0] += function(scores.ctypes, y.ctypes, weights.ctypes, count)
+        sums[0] += function(scores.ctypes, y.ctypes, weights.ctypes, count, 1)
         sums[1] += _total(scores, count)
         for i in range(0, count, 4):
             a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
@@ -194,7 +218,7 @@ def _by_columns(
                     + _minus(x[c + i], cc) * fc
                     + _minus(x[d + i], cd) * fd
                 )
-        sums[0] += function(scores.ctypes, y.ctypes, weights.ctypes, count)
+        sums[0] += function(scores.ctypes, y.ctypes, weights.ctypes, count, 1)
         sums[1] += _total(scores, count)
         for j in range(0, p, 4):
             a, b, c, d = _four_columns(j, p, step, first)
@@ -211,6 +235,69 @@ def _by_columns(
             products[j + 3] += gd
     for j in range(p):
         sums[j + 2] = products[j]
+
+
+@kernel
+def _by_tiles(
+    x: Any, row_step: int, column_step: int, centre: Any, coef: Any, function: Any, y: Any,
+    weights: Any, sums: Any,
+) -> float:  # fmt: skip
+    n, p, classes = len(y), uint64(len(centre)), coef.shape[1]
+    height = _CLASS_TILE_ROWS
+    tile, by_row = np.ones((height, len(coef))), np.empty((height, classes))
+    by_class, part = np.empty((classes, height)), np.empty_like(sums)
+    outcomes, shares, total = np.zeros(height), np.zeros(height), 0.0
+    for first in range(0, n, height):
+        count = min(height, n - first)
+        for i in range(height):  # a short tile keeps earlier rows, without weight
+            row = first + min(i, count - 1)
+            outcomes[i] = y[row]
+            shares[i] = 0.0 if i >= count else weights[row] if len(weights) else 1.0
+        if column_step == 1:
+            for i in range(uint64(count)):
+                start = (uint64(first) + i) * uint64(row_step)
+                for j in range(p):
+                    tile[i, j + uint64(1)] = x[start + j] - centre[j]
+        else:
+            for j in range(p):
+                start = j * uint64(column_step) + uint64(first)
+                for i in range(uint64(count)):
+                    tile[i, j + uint64(1)] = x[start + i] - centre[j]
+        np.dot(tile, coef, by_row)
+        for k in range(uint64(classes)):
+            for i in range(uint64(height)):
+                by_class[k, i] = by_row[i, k]
+        total += function(by_class.ctypes, outcomes.ctypes, shares.ctypes, height, classes)
+        np.dot(tile.T, by_class.T, part)
+        for j in range(uint64(len(coef))):
+            for k in range(uint64(classes)):
+                sums[j, k] += part[j, k]
+    return total
+
+
+@kernel
+def _moments(
+    x: Any, row_step: int, column_step: int, centre: Any, weights: Any, sums: Any, squares: Any,
+    largest: Any,
+) -> None:  # fmt: skip
+    n, p = uint64(len(weights)), uint64(len(centre))
+    if column_step == 1:
+        for i in range(n):
+            start, weight = i * uint64(row_step), weights[i]
+            for j in range(p):
+                value = _minus(x[start + j], centre[j])
+                sums[j] += weight * value
+                squares[j] += weight * value * value
+                largest[j] = max(largest[j], abs(value))
+        return
+    for j in range(p):
+        start, total, square, most = j * uint64(column_step), 0.0, 0.0, 0
+        for i in range(n):
+            value = _minus(x[start + i], centre[j])
+            total += weights[i] * value
+            square += weights[i] * value * value
+            most = max(most, np.float64(abs(value)).view(np.int64))  # integers vectorise
+        sums[j], squares[j], largest[j] = total, square, np.int64(most).view(np.float64)
 
 
 @inlined(fastmath=False)

@@ -1,7 +1,8 @@
 """The model file: versioned JSON, described in docs/model-file.md.
 
 Its layout is that of `Contents` and the records in it. A change to any of them needs a
-new VERSION and a migration from the last.
+new VERSION and a migration from the last. Version 2 only added fields, whose defaults are
+what version 1 meant.
 """
 
 from __future__ import annotations
@@ -18,14 +19,13 @@ import numpy as np
 from logitkit.arguments import as_path
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
 from logitkit.design.expressions import parse_expression
-from logitkit.design.limits import check_size
 from logitkit.design.response import Outcome
 from logitkit.errors import FileError, first_line
 from logitkit.fitting.record import Fit
 from logitkit.output.atomic import replacing
 
 FORMAT = "logitkit-model"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
             f"{VERSION}. Upgrade logitkit."
         )
     try:
-        _require(version == VERSION, "its version is unknown")
+        _require(version in (1, VERSION), "its version is unknown")
         contents = msgspec.convert(fields, Contents, dec_hook=_array, str_keys=True)
         _check(contents)
     except (ValueError, msgspec.MsgspecError) as error:
@@ -113,7 +113,6 @@ def _array(kind: type, value: Any) -> np.ndarray:
 def _check(contents: Contents) -> None:
     """The types are right by now; this checks that the parts agree with each other."""
     encoding, fit, size = contents.encoding, contents.fit, len(contents.terms)
-    check_size(0, size)
     if isinstance(encoding, FormulaEncoding):
         for factor in encoding.factors:
             _check_factor(factor, encoding)
@@ -127,19 +126,25 @@ def _check(contents: Contents) -> None:
         0 <= encoding.n_columns == size - encoding.intercept, "terms do not match the encoding"
     )
     _require(encoding.terms() == contents.terms, "terms do not match the encoding")
-    _require(fit.coef.shape == (size,), "there is not one coefficient per term")
-    dropped = [alias.column for alias in fit.aliases]
+    classes, shares = contents.outcome.classes, fit.class_shares
     _require(
-        np.flatnonzero(~np.isfinite(fit.coef)).tolist() == dropped, "a coefficient is not finite"
+        len(set(classes)) == len(classes) == max(len(shares), 2)
+        and len({isinstance(label, str) for label in classes}) == 1
+        and (len(shares) > 2 if contents.outcome.event is None else not shares),
+        "the classes do not make a set",
     )
-    _require(bool(np.isnan(fit.coef[dropped]).all()), "a dropped term has a coefficient")
-    named = [*fit.separating, *(column for alias in fit.aliases for column in alias.repeats)]
+    shape = (len(shares) - (not fit.alpha), size) if shares else (size,)
+    _require(fit.coef.shape == shape and size > 0, "there is not one coefficient per term")
+    dropped = [alias.column for alias in fit.aliases]
+    is_finite = np.isfinite(np.atleast_2d(fit.coef)).all(axis=0)
+    _require(np.flatnonzero(~is_finite).tolist() == dropped, "a coefficient is not finite")
+    _require(bool(np.isnan(fit.coef[..., dropped]).all()), "a dropped term has a coefficient")
+    repeated = (column for alias in fit.aliases for column in alias.repeats)
+    named = [*fit.separating, *fit.at_bounds, *repeated]
     _require(all(column in range(size) for column in named), "it refers to a term that it lacks")
-    first, second = contents.outcome.classes
-    _require(first != second and type(first) is type(second), "the classes do not make a pair")
     _require(fit.n_used > 0, "it was fitted on no rows")
     cov = contents.covariance
-    _require(cov is None or cov.shape == (size, size), "the covariance has the wrong shape")
+    _require(cov is None or cov.shape == (fit.coef.size,) * 2, "the covariance has the wrong shape")
     _require(cov is None or not (cov.diagonal() < 0).any(), "a variance is negative")
 
 

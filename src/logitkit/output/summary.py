@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.design.response import Outcome
 from logitkit.errors import counted
@@ -13,6 +15,7 @@ from logitkit.inference.wald import coefficient_columns
 from logitkit.typedefs import Array
 
 _MOST_REPEATS = 6
+_LONG, _MOST_SHOWN = 40, 200
 
 
 @dataclass(frozen=True)
@@ -29,22 +32,37 @@ def summarise(
     fit: Fit, encoding: Encoding, outcome: Outcome, se: Array, refusal: str | None
 ) -> Summary:
     """`refusal` says why there are no standard errors, if there are none."""
-    terms = encoding.terms()
-    event = outcome.classes[outcome.event]
-    title = f"Logistic regression for the probability that {outcome.name} = {event}"
-    if outcome.counts:
+    terms, shown_rows = encoding.terms(), _shown_rows(fit, encoding)
+    classes, places = np.divmod(shown_rows, len(terms))
+    labels = [terms[j] for j in places.tolist()]
+    if outcome.event is None:
+        title = f"Multinomial logistic regression for {outcome.name}"
+        names = outcome.classes[-len(fit.coef) :]
+        labels = [f"{names[k]}: {label}" for k, label in zip(classes, labels, strict=True)]
+    elif outcome.counts:
         title = (
             f"Logistic regression for the probability of success ({outcome.name} out of the trials)"
         )
-    columns = coefficient_columns(fit.coef, se, 0.95)
-    header = ["term", "coef", "se", "z", "p-value", "odds ratio", "lower 95%", "upper 95%"]
+    else:
+        event = outcome.classes[outcome.event]
+        title = f"Logistic regression for the probability that {outcome.name} = {event}"
+    columns = coefficient_columns(fit.coef.take(shown_rows), se.take(shown_rows), 0.95)
+    header = [
+        "term" if fit.coef.ndim == 1 else "class: term",
+        "coef",
+        "se",
+        "z",
+        "p-value",
+        "odds ratio",
+        "lower 95%",
+        "upper 95%",
+    ]
     formats = [_figure, _figure, "{:.2f}".format, _p_value, _ratio, _ratio, _ratio]
-    cells = [terms] + [
+    cells = [labels] + [
         ["" if math.isnan(value) else show(value) for value in column]
         for show, column in zip(formats, columns.values(), strict=True)
     ]
-    for alias in fit.aliases:
-        cells[1][alias.column] = "dropped"
+    cells[1] = [cell or "dropped" for cell in cells[1]]
     shown = range(len(header)) if refusal is None else (0, 1, 5)
     return Summary(
         title,
@@ -52,8 +70,34 @@ def summarise(
         _description(fit, encoding, outcome),
         [header[i] for i in shown],
         [list(row) for row in zip(*(cells[i] for i in shown), strict=True)],
-        [*_statistics(fit), *_column_notes(fit, encoding, terms), *filter(None, [refusal])],
+        [
+            *_hidden_note(fit, len(labels)),
+            *_statistics(fit),
+            *_column_notes(fit, encoding, terms),
+            *filter(None, [refusal]),
+        ],
     )
+
+
+def _shown_rows(fit: Fit, encoding: Encoding) -> Array:
+    """Positions in the flat coefficients. A long penalised model shows some of its non-zeros."""
+    if not fit.alpha or fit.coef.size <= _LONG:
+        return np.arange(fit.coef.size)
+    sizes = np.abs(np.nan_to_num(fit.coef))
+    if encoding.intercept:
+        sizes[..., 0] = np.inf
+    rows = np.flatnonzero(sizes)
+    rows = rows[np.argsort(-sizes.take(rows), kind="stable")[:_MOST_SHOWN]]
+    return np.sort(rows) if len(rows) else np.arange(1)
+
+
+def _hidden_note(fit: Fit, n_shown: int) -> list[str]:
+    zeros, size = int(np.count_nonzero(fit.coef == 0)), fit.coef.size
+    notes = [f"{zeros:,} of the {size:,} coefficients are exactly 0."] if fit.l1_ratio else []
+    if n_shown < size:
+        which = "others" if n_shown >= size - zeros else f"{n_shown:,} largest"
+        notes.append(f"Only the {which} are shown; table() has all.")
+    return [" ".join(notes)] if notes else []
 
 
 def _warnings(fit: Fit, terms: list[str]) -> list[str]:
@@ -76,7 +120,12 @@ def _description(fit: Fit, encoding: Encoding, outcome: Outcome) -> list[str]:
         " (counted by weight)" if fit.weighting == "frequency" else ""
     )
     share = f"{100 * fit.event_rate:.3g}%"
-    if outcome.counts:
+    if outcome.event is None:
+        pairs = zip(outcome.classes, fit.class_shares, strict=True)
+        lines.append(f"{rows}: {_joined([f'{name} ({100 * s:.3g}%)' for name, s in pairs])}.")
+        if len(fit.coef) < len(outcome.classes):
+            lines.append(f"Odds are against the reference class, {outcome.classes[0]}.")
+    elif outcome.counts:
         lines.append(f"{rows}; {share} of the trials are successes.")
     else:
         event, other = outcome.classes[outcome.event], outcome.classes[1 - outcome.event]
@@ -89,7 +138,10 @@ def _description(fit: Fit, encoding: Encoding, outcome: Outcome) -> list[str]:
         lines.append("Sampling weights: the standard errors are sandwich errors.")
     if fit.alpha:
         on = "standardised columns" if fit.standardize else "the columns as given"
-        lines.append(f"Ridge penalty: alpha = {fit.alpha:.4g}, on {on}.")
+        kind = {0.0: "Ridge", 1.0: "Lasso"}.get(fit.l1_ratio, "Elastic net")
+        mix = f", l1_ratio = {fit.l1_ratio:.4g}" if 0 < fit.l1_ratio < 1 else ""
+        factors = ", with penalty factors" * fit.has_penalty_factors
+        lines.append(f"{kind} penalty: alpha = {fit.alpha:.4g}{mix}, on {on}{factors}.")
     if fit.converged and fit.solver == "gradient descent":
         lines.append(f"Gradient descent is at the optimum after {counted(fit.steps, 'step')}.")
     return lines
@@ -97,7 +149,7 @@ def _description(fit: Fit, encoding: Encoding, outcome: Outcome) -> list[str]:
 
 def _statistics(fit: Fit) -> list[str]:
     criteria = "" if math.isnan(fit.aic) else f", AIC {fit.aic:,.2f}, BIC {fit.bic:,.2f}"
-    freedom = "" if fit.alpha else f" on {fit.df_residual:,} degrees of freedom"
+    freedom = "" if fit.alpha or fit.at_bounds else f" on {fit.df_residual:,} degrees of freedom"
     return [
         f"Log-likelihood {fit.loglik:,.2f}{criteria}.",
         f"Deviance {fit.deviance:,.2f}{freedom}; null deviance {fit.null_deviance:,.2f}.",
@@ -118,6 +170,8 @@ def _column_notes(fit: Fit, encoding: Encoding, terms: list[str]) -> list[str]:
         notes += [
             f"Dropped {f.name}: it has only one level." for f in encoding.single_level_factors()
         ]
+    if fit.at_bounds:
+        notes.append(f"Held at a bound: {_joined([terms[j] for j in fit.at_bounds])}.")
     for alias in fit.aliases:
         repeats = _joined([terms[column] for column in alias.repeats])
         if not alias.repeats:
@@ -138,6 +192,8 @@ def _joined(names: list[str]) -> str:
 
 def _figure(value: float) -> str:
     """Four significant digits."""
+    if value == 0:
+        return "0"
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:#.4g}"
 
 

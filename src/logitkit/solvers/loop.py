@@ -16,6 +16,8 @@ from logitkit.typedefs import Array
 # Coefficients are promised to lie within this many standard errors of the optimum. The
 # Newton decrement gᵀH⁻¹g is the square of the largest such distance.
 PROMISED_ERROR = 1e-4
+# Where there are no standard errors to measure by, the objective is this near its minimum.
+PROMISED_GAP = 1e-7
 
 # The decrement is believed only if its step moves no score further than this. That also
 # proves that the optimum is finite: under separation some score always moves by about 1.
@@ -45,6 +47,14 @@ class State(NamedTuple):
     status: Status = Status.RUNNING
 
 
+class Proposal(NamedTuple):
+    """Where a quadratic model would go, what it expects to gain, and whether that is its best."""
+
+    target: Array
+    gain: float
+    exact: bool
+
+
 @dataclass(frozen=True)
 class History:
     """The course of gradient descent.
@@ -69,7 +79,9 @@ class Solution(NamedTuple):
     history: History | None = None
 
 
-def run(states: Iterator[State], max_steps: int, record: bool = False) -> Solution:
+def run(
+    states: Iterator[State], max_steps: int, record: bool = False, quiet: bool = False
+) -> Solution:
     """Take states until one is final or `max_steps` steps have been taken."""
     seen = []
     for steps, state in enumerate(states):
@@ -77,7 +89,8 @@ def run(states: Iterator[State], max_steps: int, record: bool = False) -> Soluti
             seen.append(state)
         if state.status is not Status.RUNNING or steps == max_steps:
             break
-        progress.report("Fitting", steps, max_steps if record else None)
+        if not quiet:
+            progress.report("Fitting", steps, max_steps if record else None)
     history = None
     if record:
         history = History(np.array([s.loss for s in seen]), np.array([s.theta for s in seen]))

@@ -1,12 +1,15 @@
-"""L-BFGS that starts from the Hessian of a sample, so that each step costs one cheap pass."""
+"""L-BFGS that starts from a stand-in for the Hessian, so that each step costs one cheap pass."""
 
 from __future__ import annotations
 
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
+from logitkit.hessian.curvature import Curvature
+from logitkit.hessian.stand_ins import Factor, kronecker, tree_floor
 from logitkit.loss import Loss, Point
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.line_search import backtrack
@@ -17,19 +20,42 @@ _MEMORY = 20
 _MAX_TRIALS = 4
 # The sample's Hessian is renewed when the loss falls to this share, or a score moves this far.
 _STALE_LOSS, _FAR = 0.65, 3.0
-_SLOW_STEPS, _SLOW_GAIN = 4, 30.0
+_SLOW_STEPS = 4
 _MAX_SLOW_RENEWALS = 3
 
 # Leaves room for the rounding of a float32 Hessian, and for TRUSTED_SHIFT.
 _BOUND = 0.8 * PROMISED_ERROR**2
 
 
-class Guide(NamedTuple):
+@dataclass(frozen=True)
+class Guide:
     """The loss of a sample in which no row stands for more than `inflation` rows."""
 
     loss: Loss
     inflation: float
     precision: Any
+    # Progress is slow if a few steps divide the decrement by less than this.
+    slow_gain: ClassVar[float] = 30.0
+
+    def hessian(self, theta: Array) -> Factor:
+        return Cholesky(self.loss.evaluate(theta, hessian=True).hessian)
+
+    def floor(self, hessian: Factor, anchor: Array, theta: Array) -> tuple[Factor | None, Array]:
+        """A lower bound on the sample's Hessian at some point near `theta`, and that point."""
+        return hessian, anchor
+
+
+class ClassGuide(Guide):
+    """For many classes, where even a sample's Hessian costs more than the steps that it saves."""
+
+    slow_gain = 3.0
+
+    def hessian(self, theta: Array) -> Factor:
+        return kronecker(Curvature(self.loss, theta))
+
+    def floor(self, hessian: Factor, anchor: Array, theta: Array) -> tuple[Factor | None, Array]:
+        floor = tree_floor(Curvature(self.loss, theta))
+        return floor if floor.is_reliable(self.precision) else None, theta
 
 
 class _Pair(NamedTuple):
@@ -55,7 +81,7 @@ def quasi_newton(
     while True:
         if anchor is None:
             anchor = point
-            factor = Cholesky(guide.loss.evaluate(point.theta, hessian=True).hessian)
+            factor, floor = guide.hessian(point.theta), None
             if not factor.is_reliable(guide.precision):
                 yield State(point.theta, point.loss, Status.ILL_CONDITIONED)
             pairs: deque[_Pair] = deque(maxlen=_MEMORY)
@@ -66,14 +92,19 @@ def quasi_newton(
         if rough is not None and decrement < rough:
             yield State(point.theta + step, point.loss, Status.CONVERGED)
         if rough is None and guide.inflation * decrement < _BOUND:
-            moved = guide.loss.largest_shift(anchor.theta, point.theta - anchor.theta, _FAR)
-            slack = guide.inflation * math.exp(min(moved, 100.0))
-            if slack * decrement < _BOUND:
-                trusted = (
-                    guide.loss.largest_shift(point.theta, slack * step, TRUSTED_SHIFT)
-                    < TRUSTED_SHIFT
-                )
-                status = Status.CONVERGED if trusted else Status.DRIFTING
+            if floor is None:
+                floor, floor_at = guide.floor(factor, anchor.theta, point.theta)
+            if floor is None:
+                yield State(point.theta, point.loss, Status.STALLED)
+                return
+            longest = step if floor is factor else -floor.solve(point.gradient)
+            most, moved = -guide.inflation * float(point.gradient.dot(longest)), 0.0
+            if most < _BOUND:
+                moved = guide.loss.largest_shift(floor_at, point.theta - floor_at, _FAR)
+            if most * (growth := math.exp(min(moved, 100.0))) < _BOUND:
+                longest = guide.inflation * growth * longest
+                shift = guide.loss.largest_shift(point.theta, longest, TRUSTED_SHIFT)
+                status = Status.CONVERGED if shift < TRUSTED_SHIFT else Status.DRIFTING
                 yield State(point.theta, point.loss, status)
             if moved > _FAR:
                 anchor = None
@@ -84,7 +115,7 @@ def quasi_newton(
             step = -_solve_with_memory(factor, pairs, point.gradient)
         slope = float(point.gradient.dot(step))
         reached = backtrack(loss, point, step, slope, hessian=False, trials=_MAX_TRIALS)
-        slow = len(decrements) > _SLOW_STEPS and decrements[0] < _SLOW_GAIN * decrement
+        slow = len(decrements) > _SLOW_STEPS and decrements[0] < guide.slow_gain * decrement
         slow_renewals += slow
         if reached is None or slow_renewals > _MAX_SLOW_RENEWALS:
             yield State(point.theta, point.loss, Status.STALLED)
@@ -97,7 +128,7 @@ def quasi_newton(
             anchor = None
 
 
-def _solve_with_memory(factor: Cholesky, pairs: Sequence[_Pair], gradient: Array) -> Array:
+def _solve_with_memory(factor: Factor, pairs: Sequence[_Pair], gradient: Array) -> Array:
     """L-BFGS's two loops, with `factor` as the starting matrix."""
     vector: Array = gradient
     shares = []

@@ -1,9 +1,9 @@
-"""`binomial.row_terms`, compiled.
+"""The families' `row_terms`, compiled, for the matrix kernels to call on a tile of rows.
 
 Numba's own exp and log1p handle one number at a time. The series here vectorise, and
 are as accurate on the ranges that `row_terms` needs.
 
-Numba's cache does not notice edits to binomial.py: touch this file after one.
+Numba's cache does not notice edits to the families: touch this file after one.
 """
 
 from __future__ import annotations
@@ -13,10 +13,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import uint64
 from numba.extending import overload, register_jitable
 
 from logitkit.compiler import OPTIONS, row_function
-from logitkit.family import binomial
+from logitkit.family import binomial, multinomial
 
 _EXP_SERIES = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
 _ATANH_SERIES = np.array([1 / (2 * k + 1) for k in range(15, -1, -1)])
@@ -56,13 +57,50 @@ def _log1p(small: Any) -> Callable[[float], float]:
 
 
 register_jitable(**_IN_ORDER)(binomial.row_terms)
+register_jitable(**_IN_ORDER)(multinomial.own_terms)
 
 
 @row_function
-def loss_and_residuals(scores: Any, y: Any, weights: Any, count: int) -> float:
+def binomial_loss(scores: Any, y: Any, weights: Any, count: int, n_scores: int) -> float:
     total = 0.0
     for i in range(count):
         loss, residual, _ = binomial.row_terms(scores[i], y[i])
         total += weights[i] * loss
         scores[i] = weights[i] * residual
     return total
+
+
+@row_function
+def multinomial_loss(scores: Any, y: Any, weights: Any, count: int, n_scores: int) -> float:
+    n = uint64(count)
+    top, gap, own, others = np.empty(n), np.empty(n), np.empty(n), np.zeros(n)
+    for i in range(n):
+        top[i] = scores[i]
+    for k in range(uint64(n_scores)):
+        for i in range(n):
+            top[i] = max(top[i], scores[k * n + i])
+    for i in range(n):
+        gap[i] = scores[uint64(y[i]) * n + i] - top[i]
+    for k in range(uint64(n_scores)):
+        for i in range(n):
+            scores[k * n + i] = odds = binomial.decay(scores[k * n + i] - top[i])
+            others[i] += odds if y[i] != k else 0.0
+    for i in range(n):
+        own[i] = scores[uint64(y[i]) * n + i]
+    total, scale = 0.0, top
+    for i in range(n):
+        loss, inverse = multinomial.own_terms(gap[i], own[i], others[i])
+        total += weights[i] * loss
+        scale[i] = weights[i] * inverse
+    for k in range(uint64(n_scores)):
+        for i in range(n):
+            scores[k * n + i] = scale[i] * (scores[k * n + i] if y[i] != k else -others[i])
+    return total
+
+
+@row_function
+def weighted_scores(scores: Any, y: Any, weights: Any, count: int, n_scores: int) -> float:
+    """With curvatures for weights, this turns a pass into a product with the Hessian."""
+    for i in range(count):
+        scores[i] *= weights[i]
+    return 0.0

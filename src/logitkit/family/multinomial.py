@@ -1,0 +1,128 @@
+"""The likelihood of three or more classes. Scores are an array with a row per class.
+
+`y` holds each row's class number. As in `binomial`, nothing overflows and nothing cancels.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from logitkit.typedefs import Array
+
+
+def log_softmax(scores: Array) -> Array:
+    gaps = scores - scores.max(axis=0)
+    is_top = gaps == 0
+    rest = np.where(is_top, 0.0, np.exp(gaps)).sum(axis=0) + (is_top.sum(axis=0) - 1)
+    log_h: Array = gaps - np.log1p(rest)
+    return log_h
+
+
+def softmax(scores: Array) -> Array:
+    """hₖ = e^zₖ / Σ e^z."""
+    h: Array = np.exp(scores - scores.max(axis=0))
+    h /= h.sum(axis=0)
+    return h
+
+
+def own_terms(gap: Any, own: Any, others: Any) -> tuple[Any, Any]:
+    """The loss -ln h, and 1 / Σ e^z, from the score and e^z of a row's own class.
+
+    The largest score has been made 0, and `others` is the sum of e^z over the other classes.
+    """
+    return np.log1p(others + (own - 1.0)) - gap, 1.0 / (own + others)
+
+
+class Multinomial:
+    """A row's Hessian is diag(h) - hhᵀ, so the probabilities h describe it.
+
+    That is also Σ hₖhₗ (eₖ - eₗ)(eₖ - eₗ)ᵀ over the pairs of classes: a sum of binomial
+    Hessians, in which nothing cancels. Grams, roots and separation all work pair by pair.
+
+    Adding one number to all scores changes nothing. `coding` maps a solver's scores to the
+    classes', and settles that: the first class is 0, or they sum to 0 (where a ridge penalty
+    puts them anyway), or it is left to the penalty.
+    """
+
+    def __init__(self, n_classes: int, kind: Literal["reference", "sum", "free"]) -> None:
+        self.n_classes = n_classes
+        self.coding = np.eye(n_classes) if kind == "free" else np.eye(n_classes)[:, 1:]
+        if kind == "sum":
+            self.coding = np.linalg.qr(self.coding - 1 / n_classes)[0]
+        self.first, self.second = np.triu_indices(n_classes, 1)
+
+    @cached_property
+    def pair_directions(self) -> Array:
+        """For each pair, the difference of its two scores in terms of the solver's."""
+        directions: Array = self.coding[self.second] - self.coding[self.first]
+        return directions
+
+    def row_terms(self, scores: Array, y: Array) -> tuple[Array, Array, Array]:
+        """Per row: the loss, the residuals h - y, and h."""
+        at = (y.astype(np.intp), np.arange(len(y)))
+        h = scores - scores.max(axis=0)
+        gap = h[at]
+        np.exp(h, out=h)
+        own = h[at]
+        h[at] = 0.0
+        others = h.sum(axis=0)
+        loss, inverse = own_terms(gap, own, others)
+        h *= inverse
+        residual = h.copy()
+        residual[at], h[at] = -others * inverse, own * inverse
+        return loss, residual, h
+
+    def row_function(self) -> Any:
+        """The loss and residuals of `row_terms`, compiled."""
+        from logitkit.family.kernels import multinomial_loss
+
+        return multinomial_loss
+
+    def variances(self, h: Array) -> Array:
+        """The diagonal of each row's Hessian, h(1 - h)."""
+        likely = h > 0.75
+        variances: Array = h * np.where(likely, np.where(likely, 0.0, h).sum(axis=0), 1.0 - h)
+        return variances
+
+    def hessian_times(self, h: Array, change: Array) -> Array:
+        product: Array = h * (change - np.einsum("ki,ki->i", h, change))
+        return product
+
+    def pair_weights(self, h: Array) -> Array:
+        """The curvature of each pair in each row."""
+        weights: Array = h[self.first] * h[self.second]
+        return weights
+
+    def pair_margins(self, scores: Array) -> Array:
+        margins: Array = scores[self.second] - scores[self.first]
+        return margins
+
+    def pair_sides(self, y: Array) -> tuple[Array, Array]:
+        """The sign that each row wants of each pair's margin, and whether it has a stake in it."""
+        sides = (y == self.second[:, None]) * 1.0 - (y == self.first[:, None])
+        return sides, sides != 0
+
+    def spread(self, scores: Array) -> Array:
+        """The largest difference between two of a row's scores."""
+        spread: Array = np.ptp(scores, axis=0)
+        return spread
+
+    def lead(self, scores: Array) -> Array:
+        """How far the largest score is ahead of the next."""
+        second, top = np.partition(scores, -2, axis=0)[-2:]
+        lead: Array = top - second
+        return lead
+
+    def assemble(self, pair_grams: Array) -> Array:
+        """The Hessian in the solver's scores, from a Gram for each pair."""
+        k, p = self.n_classes, pair_grams.shape[1]
+        blocks = np.zeros((k, k, p, p))
+        blocks[self.first, self.second] = blocks[self.second, self.first] = -pair_grams
+        blocks[range(k), range(k)] = -blocks.sum(axis=1)
+        coded = self.coding.T @ (self.coding.T @ blocks.reshape(k, -1)).reshape(-1, k, p * p)
+        size = len(coded)
+        hessian: Array = coded.reshape(size, size, p, p).swapaxes(1, 2).reshape(size * p, -1)
+        return hessian

@@ -1,0 +1,100 @@
+"""The held-out loss of a path, fold by fold."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from logitkit import progress
+from logitkit.data.threads import map_in_order
+from logitkit.design.design import Design
+from logitkit.design.response import reweighted
+from logitkit.errors import InputError, LogitkitError, quoted
+from logitkit.fitting.folds import Fold, Part
+from logitkit.fitting.options import Options
+from logitkit.fitting.path import trace
+from logitkit.fitting.problem import Problem, pose
+from logitkit.typedefs import Array
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CHUNK_CELLS = 1_000_000
+_THREADED_CELLS = 500_000
+
+
+def held_out_losses(design: Design, options: Options, alphas: Array, folds: list[Fold]) -> Array:
+    """The summed loss, with a row per fold and a column for each of the falling alphas."""
+    refuse_lacking_class(design, folds)
+
+    def of_fold(fold: Fold) -> Array:
+        problem = training_problem(design, options, fold.training)
+        coefs = trace(problem, options, alphas)
+        per_chunk = max(_CHUNK_CELLS // ((design.X.shape[1] + 1) * problem.rows.n_scores), 1)
+        losses = []
+        while chunk := list(itertools.islice(coefs, per_chunk)):
+            losses.append(summed_losses(problem, np.array(chunk), fold.held_out))
+        return np.concatenate(losses)
+
+    return np.array(list(each_fold(design, of_fold, folds)))
+
+
+def training_problem(design: Design, options: Options, training: Part) -> Problem:
+    return pose(design.relearned(reweighted(design.response, *training)), options, penalised=True)
+
+
+def each_fold(
+    design: Design, function: Callable[[Item], Result], folds: Sequence[Item]
+) -> Iterator[Result]:
+    """`map`, on threads where one fit cannot keep them all busy. An error names its fold."""
+    X = design.X
+    is_tall = isinstance(X, np.ndarray) and len(X) > 20 * X.shape[1]
+    side_by_side = X.size > _THREADED_CELLS and not is_tall and design.relearn is None
+    results = map_in_order(function, folds) if side_by_side else map(function, folds)
+    for done in range(len(folds)):
+        progress.report("Cross-validating", done, len(folds))
+        try:
+            with progress.listening(None):
+                result = next(results)
+        except LogitkitError as error:
+            error.args = (f"In fold {done + 1} of {len(folds)}: {error}",)
+            raise
+        yield result
+
+
+def refuse_lacking_class(design: Design, folds: list[Fold]) -> None:
+    outcome = design.outcome
+    for number, fold in enumerate(folds, 1):
+        response = reweighted(design.response, *fold.training)
+        shares = response.class_shares or (1 - response.event_rate, response.event_rate)
+        if min(shares) <= 1e-15:
+            k = int(np.argmin(shares))
+            label = outcome.classes[1 - k if outcome.event == 0 else k]
+            name = ("failure", "success")[k] if outcome.counts else f"row of class {quoted(label)}"
+            raise InputError(
+                f"Fold {number} has no {name} to train on: the class is too rare for these folds. "
+                "Stratified folds need two rows of each class. Merge it or leave it out."
+            )
+
+
+def summed_losses(problem: Problem, coefs: Array, part: Part) -> Array:
+    """The summed loss on some rows, for each of several raw coefficients."""
+    design, family, skip = problem.design, problem.loss("free").family, int(problem.rows.intercept)
+    flat = coefs.reshape(-1, coefs.shape[-1])
+    used = np.flatnonzero(flat[:, skip:].any(axis=0))
+    slopes, rows = flat[:, used + skip], np.flatnonzero(part.weights)
+    height = _CHUNK_CELLS // (len(flat) + len(used) * isinstance(design.X, np.ndarray)) + 1
+    totals = np.zeros(len(coefs))
+    for first in range(0, len(rows), height):
+        chosen = rows[first : first + height]
+        if isinstance(design.X, np.ndarray):
+            scores = slopes @ design.X[np.ix_(chosen, used)].T
+        else:
+            scores = design.X[chosen].columns(used).product(slopes)
+        scores += flat[:, :1] * skip + (0.0 if design.offset is None else design.offset[chosen])
+        for i, own in enumerate(scores.reshape(*coefs.shape[:-1], -1)):
+            totals[i] += family.row_terms(own, part.y[chosen])[0].dot(part.weights[chosen])
+    return totals

@@ -1,0 +1,84 @@
+"""A fit with a lasso penalty or bounds, whose objective is not smooth."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitkit.errors import ConvergenceError, NonFiniteError
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Problem
+from logitkit.loss import Loss
+from logitkit.penalty import Penalty
+from logitkit.solvers.loop import Solution, Status, run
+from logitkit.solvers.proximal_newton import ProximalNewton
+from logitkit.typedefs import Array
+
+# A hundredth of the promise; and far less again where one more step costs next to nothing.
+_TOLERANCE, _SMALL_TOLERANCE = 1e-9, 1e-14
+_MAX_STEPS = 300
+
+
+def fit_proximal(problem: Problem, alpha: float) -> Optimum:
+    loss, penalty = problem.loss("free"), per_coefficient(problem, alpha)
+    start = np.clip(problem.null.theta.ravel(), penalty.lower, penalty.upper)
+    tolerance = _SMALL_TOLERANCE if problem.rows.is_small else _TOLERANCE
+    solution = run(
+        ProximalNewton(loss, loss.evaluate(start)).states(penalty, tolerance), _MAX_STEPS
+    )
+    if solution.status is not Status.NOT_FINITE:
+        _refuse_separation(problem, penalty, solution.theta)
+    return Optimum(loss, checked(solution))
+
+
+def solve(solver: ProximalNewton, penalty: Penalty, tolerance: float) -> Array:
+    return checked(run(solver.states(penalty, tolerance), _MAX_STEPS, quiet=True)).theta
+
+
+def checked(solution: Solution) -> Solution:
+    if solution.status is Status.NOT_FINITE:
+        raise NonFiniteError
+    if solution.status is not Status.CONVERGED:
+        raise ConvergenceError(
+            f"The fit did not converge in {solution.steps} steps. The penalty is too weak to "
+            "settle every coefficient. Raise it, or look for extreme values."
+        )
+    return solution
+
+
+def per_coefficient(problem: Problem, alpha: float) -> Penalty:
+    """The penalty for each class. The first is the reference wherever nothing else decides."""
+    assert problem.unit is not None
+    penalty, n_scores = problem.unit.times(alpha), problem.rows.n_scores
+    if n_scores == 1:
+        return penalty
+    lasso, ridge, lower, upper = (np.tile(values, n_scores) for values in penalty.arrays())
+    pinned = np.flatnonzero(penalty.is_loose() | (alpha == 0))
+    lower[pinned] = upper[pinned] = 0.0
+    return Penalty(lasso, ridge, lower, upper)
+
+
+def symmetric(problem: Problem, loss: Loss, theta: Array) -> Array:
+    """Raw coefficients of a penalised model. Unpenalised ones sum to zero over the classes."""
+    coef = loss.raw(theta)
+    if coef.ndim == 2 and problem.unit is not None:
+        coef -= coef.mean(axis=0) * problem.unit.is_loose()
+    return problem.all_terms(coef)
+
+
+def _refuse_separation(problem: Problem, penalty: Penalty, theta: Array) -> None:
+    """An unpenalised coefficient with a bound on one side can still run off to the other."""
+    rows, skip = problem.rows, int(problem.rows.intercept)
+    unpenalised = (penalty.lasso == 0) & (penalty.ridge == 0)
+    if (
+        not (unpenalised & (penalty.lower < penalty.upper))
+        .reshape(rows.n_scores, -1)[:, skip:]
+        .any()
+    ):
+        return
+    ahead = np.where(theta > 0, penalty.upper, penalty.lower)
+    is_free = unpenalised & np.isinf(ahead) & (penalty.lower < theta) & (theta < penalty.upper)
+    is_free = is_free.reshape(rows.n_scores, -1)[min(rows.n_scores - 1, 1) :].all(axis=0)
+    if is_free[skip:].any():
+        replace(problem, unit=None).unpenalised_fit(np.flatnonzero(is_free[skip:]))

@@ -1,0 +1,102 @@
+"""The Hessian at one point, for problems where forming all of it would cost too much.
+
+It keeps each row's curvature, so that solvers need not.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.rows import Batch
+from logitkit.family import Multinomial
+from logitkit.loss import Loss
+from logitkit.matrix import Block
+from logitkit.typedefs import Array
+
+
+class Curvature:
+    """`submatrix` and `diagonal_less_outer` are for a loss with no basis and free coding."""
+
+    def __init__(self, loss: Loss, theta: Array) -> None:
+        self.loss, self._rows, self._family = loss, loss.rows, loss.family
+        self._state = loss.family.row_terms(loss.rough_scores(theta), loss.rows.y)[2]
+
+    @cached_property
+    def variances(self) -> Array:
+        """The diagonal of each row's Hessian in its scores, weighted."""
+        return self._weighted(self._family.variances(self._state))
+
+    @cached_property
+    def diagonal_less_outer(self) -> tuple[Array, Array]:
+        """D and q, with a row per score, for which a row's Hessian is diag(D) - qqᵀ."""
+        if not isinstance(self._family, Multinomial):
+            return self.variances[None], np.empty((0, 0))
+        h, weights = np.ascontiguousarray(self._state), self._rows.weights
+        return self._weighted(h), h if weights is None else h * np.sqrt(weights)
+
+    def times(self, vector: Array) -> Array:
+        """The Hessian, with its ridge, times a vector."""
+        loss, rows, change = self.loss, self._rows, self.loss.centred(vector)
+        if rows.compiled and change.ndim == 1:
+            from logitkit.family.kernels import weighted_scores
+
+            product = rows.sweep(change, weighted_scores, self.variances, None)[1]
+        elif rows.in_place:
+            per_row = self._family.hessian_times(self._state, rows.rough_product(change))
+            product = rows.rough_transposed_product(self._weighted(per_row))
+        else:
+
+            def of_batch(batch: Batch) -> Array:
+                state = self._state[..., batch.rows]
+                per_row = self._family.hessian_times(state, batch.X.product(change))
+                return batch.X.transposed_product(batch.weighted(per_row))
+
+            product = rows.reduce(of_batch)
+        if loss.ridge is not None:
+            product += loss.ridge * change
+        return loss.solver_gradient(product)
+
+    def between_scores(self) -> tuple[Array, Array]:
+        """A matrix A and weights w for which wᵢA is near row i's Hessian in the solver's scores."""
+        if not isinstance(self._family, Multinomial):
+            return np.ones((1, 1)), self.variances
+        traces, coding = self.variances.sum(axis=0), self._family.coding
+        total = np.diag(self.pair_totals().sum(axis=1)) - self.pair_totals()
+        return coding.T @ total @ coding / traces.sum(), traces
+
+    def pair_totals(self) -> Array:
+        """The curvature between each two classes, summed over the rows."""
+        totals: Array = self._weighted(self._state) @ self._state.T
+        np.fill_diagonal(totals, 0.0)
+        return totals
+
+    def pair_weights(self, first: Array, second: Array) -> Array:
+        """Each row's curvature between the classes first[i] and second[i]."""
+        return self._weighted(self._state[first] * self._state[second])
+
+    def submatrix(self, chosen: Array, precision: Any) -> Array:
+        """The Hessian of some coefficients, in rising order, where each class has its own."""
+        rows, variances = self._rows, self.variances
+        if variances.ndim == 1:
+            return rows.reduce_columns(chosen, precision, lambda X, part: X.gram(variances[part]))
+        classes, columns = np.divmod(chosen, rows.n_columns)
+        distinct, places = np.unique(columns, return_inverse=True)
+        edges = np.searchsorted(classes, np.arange(len(variances) + 1))
+        outer = self.diagonal_less_outer[1]
+
+        def gram(X: Block, part: slice) -> Array:
+            scaled = X.columns(places).scaled(outer[:, part], classes)
+            matrix = scaled.gram(np.ones(part.stop - part.start))
+            matrix *= -1.0
+            for k in np.unique(classes):
+                own = slice(edges[k], edges[k + 1])
+                matrix[own, own] = X.columns(places[own]).gram(variances[k, part])
+            return matrix
+
+        return rows.reduce_columns(distinct, precision, gram)
+
+    def _weighted(self, per_row: Array) -> Array:
+        return per_row if self._rows.weights is None else per_row * self._rows.weights

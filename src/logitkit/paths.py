@@ -1,0 +1,244 @@
+"""`path` and `cv`: the fits along a sequence of penalties, and the choice of one."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from logitkit.api import fit, fit_design
+from logitkit.arguments import check_keyword, checked_call
+from logitkit.design.design import Design
+from logitkit.design.encoding import Encoding
+from logitkit.design.limits import MAX_ALPHAS, check_memory
+from logitkit.errors import InputError, quoted
+from logitkit.fitting.cross_validation import held_out_losses
+from logitkit.fitting.estimate import computing
+from logitkit.fitting.folds import make_folds
+from logitkit.fitting.options import Options
+from logitkit.fitting.path import default_alphas, trace
+from logitkit.fitting.problem import pose
+from logitkit.model import Model
+from logitkit.output.progress_line import showing_progress
+from logitkit.progress import report
+from logitkit.request import read_request
+from logitkit.typedefs import Array, Label
+
+_FIT_DEFAULTS = {name: p.default for name, p in inspect.signature(fit).parameters.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """The fits along a sequence of penalties. Made by `path`.
+
+    Attributes
+    ----------
+    alphas : ndarray of shape (n_alphas,)
+    coefs : ndarray of shape (n_alphas, n_terms), or (n_alphas, n_classes, n_terms)
+        In the data's own units, without the intercept.
+    intercepts : ndarray of shape (n_alphas,), or (n_alphas, n_classes)
+    classes : list
+    """
+
+    alphas: Array
+    coefs: Array
+    intercepts: Array
+    classes: list[Label]
+    _encoding: Encoding = field(repr=False)
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the columns of `coefs`."""
+        return self._encoding.column_names()
+
+    @property
+    def n_nonzero(self) -> Array:
+        """How many coefficients each alpha leaves."""
+        return np.array([np.count_nonzero(coef) for coef in self.coefs])
+
+    def __repr__(self) -> str:
+        counts = self.n_nonzero
+        return (
+            f"Path of {len(self.alphas)} alphas from {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}, "
+            f"with {counts[0]:,} to {counts[-1]:,} of {self.coefs[0].size:,} coefficients not zero."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """How well each penalty predicts rows that it was not fitted on. Made by `cv`.
+
+    Attributes
+    ----------
+    alphas, mean_loss, se_loss : ndarray of shape (n_alphas,)
+        The held-out log loss per observation, and its standard error over the folds.
+    alpha_min, alpha_1se : float
+        The alpha with the least loss, and the largest within one standard error of that.
+    n_folds : int
+    model : Model
+        Fitted on all rows at `alpha_min`.
+    """
+
+    alphas: Array
+    mean_loss: Array
+    se_loss: Array
+    alpha_min: float
+    alpha_1se: float
+    n_folds: int
+    model: Model
+
+    def __repr__(self) -> str:
+        best = int(np.argmax(self.alphas == self.alpha_min))
+        text = (
+            f"{self.model}\n\n{self.n_folds}-fold cross-validation chose alpha = "
+            f"{self.alpha_min:.4g}: held-out log loss {self.mean_loss[best]:.4g} (se "
+            f"{self.se_loss[best]:.2g}).\nThe largest alpha within one se of that is "
+            f"{self.alpha_1se:.4g}."
+        )
+        is_last = 0 < self.alpha_min == self.alphas.min() < self.alphas.max()
+        return text + "\nThe best alpha is the smallest that was tried." * bool(is_last)
+
+
+@checked_call
+def path(
+    formula_or_X: Any = None,
+    data_or_y: Any = None,
+    /,
+    *,
+    alphas: Any = 100,
+    progress: bool = True,
+    **keywords: Any,
+) -> Path:
+    """Fit at each of a sequence of penalties: `path(formula, data)` or `path(X, y)`.
+
+    Parameters
+    ----------
+    alphas : int or sequence
+        The penalties, or how many to take, down from the least that zeroes every coefficient.
+    progress : bool
+        Whether work that lasts over a second says how far it is, on standard error.
+    **keywords
+        Those of `fit`, except `alpha`.
+
+    Examples
+    --------
+    >>> import logitkit as lk
+    >>> path = lk.path([[0], [0], [1], [1], [1]], [0, 1, 0, 1, 1], alphas=3)
+    >>> path.coefs.round(3).tolist()
+    [[0.0], [0.686], [0.693]]
+    """
+    alphas = _checked_alphas(alphas)
+    with _working("path", formula_or_X, data_or_y, keywords, progress) as (design, options):
+        problem, skip = pose(design, options, penalised=True), int(design.encoding.intercept)
+        grid = default_alphas(problem, options, alphas) if isinstance(alphas, int) else alphas
+        shape = (len(grid), *problem.null.theta.shape[:-1])
+        check_memory(int(np.prod(shape)) * design.X.shape[1], "The coefficients of this path")
+        coefs, intercepts = np.zeros((*shape, design.X.shape[1])), np.zeros(shape)
+        order = np.argsort(-grid, kind="stable")
+        for done, coef in enumerate(trace(problem, options, grid[order])):
+            report("Fitting the path", done + 1, len(grid))
+            slopes = coef[..., skip:]
+            # Pages that are never written take no memory.
+            np.copyto(coefs[order[done]], slopes, where=slopes != 0)
+            intercepts[order[done]] = coef[..., 0] if skip else 0.0
+    return Path(grid, coefs, intercepts, list(design.outcome.classes), design.encoding)
+
+
+@checked_call
+def cv(
+    formula_or_X: Any = None,
+    data_or_y: Any = None,
+    /,
+    *,
+    alphas: Any = 100,
+    folds: Any = 10,
+    groups: Any = None,
+    seed: int = 0,
+    progress: bool = True,
+    **keywords: Any,
+) -> CrossValidation:
+    """Choose the penalty by cross-validated log loss: `cv(formula, data)` or `cv(X, y)`.
+
+    Levels, transforms and the scales of columns are learned inside each fold.
+
+    Parameters
+    ----------
+    folds : int, splitter or sequence
+        The number of stratified folds, a scikit-learn splitter, or pairs of training and
+        held-out rows.
+    groups : str or array, optional
+        Rows of one group stay in one fold.
+    seed : int
+        Draws the folds, if `folds` is a number.
+    alphas, progress, **keywords
+        As for `path`.
+
+    Examples
+    --------
+    >>> import logitkit as lk
+    >>> data = {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [196, 4, 164, 36]}
+    >>> round(float(lk.cv("y ~ x", data, weights="n").model.coef[1]))
+    2
+    """
+    alphas = _checked_alphas(alphas)
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"seed must be a whole number, 0 or more, not {quoted(seed)}.")
+    with _working("cv", formula_or_X, data_or_y, keywords, progress, groups) as (design, options):
+        parts = make_folds(design, folds, int(seed))
+        problem = pose(design, options, penalised=True)
+        grid = default_alphas(problem, options, alphas) if isinstance(alphas, int) else alphas
+        del problem
+        order = np.argsort(-grid, kind="stable")
+        losses = held_out_losses(design, options, grid[order], parts)[:, np.argsort(order)]
+        sizes = np.array([part.held_out.weights.sum() for part in parts])
+        losses, sizes = losses[sizes > 0], sizes[sizes > 0]
+        if not len(sizes):
+            raise InputError("These folds hold no rows out.")
+        mean = losses.sum(axis=0) / sizes.sum()
+        spread = sizes @ (losses / sizes[:, None] - mean) ** 2 / sizes.sum()
+        se = np.sqrt(spread / max(len(sizes) - 1, 1))
+        best = order[np.argmin(mean[order])]
+        model = fit_design(design, replace(options, alpha=float(grid[best])))
+    alpha_1se = float(grid[mean <= mean[best] + se[best]].max())
+    return CrossValidation(grid, mean, se, float(grid[best]), alpha_1se, len(parts), model)
+
+
+@contextmanager
+def _working(
+    name: str, first: Any, second: Any, keywords: dict[str, Any], shown: bool, groups: Any = None
+) -> Iterator[tuple[Design, Options]]:
+    own = inspect.signature(globals()[name]).parameters
+    known = {*own, *_FIT_DEFAULTS} - {"alpha", "keywords", "formula_or_X", "data_or_y"}
+    for keyword in keywords:
+        check_keyword(name, keyword, sorted(known))
+    given = (
+        _FIT_DEFAULTS | keywords | {"formula_or_X": first, "data_or_y": second, "groups": groups}
+    )
+    with showing_progress() if shown else nullcontext():
+        design, options = read_request(given, name)
+        if options.descent is not None:
+            raise InputError("A path is not fitted by gradient descent. Leave the solver out.")
+        with computing(design):
+            yield design, options
+
+
+def _checked_alphas(alphas: Any) -> int | Array:
+    alphas = 100 if alphas is None else alphas
+    if isinstance(alphas, Integral) and 0 < alphas <= MAX_ALPHAS:
+        return int(alphas)
+    try:
+        values = np.array(alphas, np.float64, ndmin=int(isinstance(alphas, float)))
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    is_valid = values.ndim == 1 and 0 < len(values) <= MAX_ALPHAS
+    if not (is_valid and np.isfinite(values).all() and values.min() >= 0):
+        raise InputError(
+            f"alphas must be up to {MAX_ALPHAS:,} numbers, each 0 or more, or how many to take; "
+            f"not {quoted(alphas)}."
+        )
+    return values

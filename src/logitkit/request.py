@@ -1,0 +1,69 @@
+"""The arguments of `fit`, which `path` and `cv` share, as a design and options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from logitkit.arguments import checked_alpha, checked_l1_ratio
+from logitkit.design.design import Design, Reading
+from logitkit.design.from_arrays import design_from_arrays
+from logitkit.design.response import Weighting
+from logitkit.errors import InputError, quoted
+from logitkit.fitting.options import Options
+from logitkit.solvers.gradient_descent import GradientDescent
+
+
+def read_request(given: Mapping[str, Any], name: str = "fit") -> tuple[Design, Options]:
+    """`given` has every parameter of `fit`, and perhaps `groups`."""
+    first = _only(name, given["formula_or_X"], given["formula"], given["X"])
+    second = _only(name, given["data_or_y"], given["data"], given["y"])
+    if given["missing"] not in ("error", "drop"):
+        raise InputError(f"missing must be 'error' or 'drop', not {quoted(given['missing'])}.")
+    weights = given["weights"]
+    weighting: Weighting = "none" if weights is None else "frequency"
+    if given["sampling_weights"] is not None:
+        if weights is not None:
+            raise InputError("Give weights or sampling_weights, not both.")
+        weights, weighting = given["sampling_weights"], "sampling"
+    reading = Reading(
+        given["positive"], weights, given["trials"], given["offset"], weighting, given["missing"],
+        _flag("intercept", given["intercept"]), groups=given.get("groups"),
+    )  # fmt: skip
+    options = Options(
+        checked_alpha(given["alpha"]), checked_l1_ratio(given["l1_ratio"]),
+        _flag("standardize", given["standardize"]), given["penalty_factor"], given["bounds"],
+        _descent(given["solver"]),
+    )  # fmt: skip
+    if not isinstance(first, str) or given["X"] is not None:
+        return design_from_arrays(first, second, reading), options
+    if not reading.intercept:
+        raise InputError("In a formula, leave the intercept out with - 1, as in 'y ~ x - 1'.")
+    from logitkit.design.from_formula import design_from_formula
+
+    return design_from_formula(first, second, reading), options
+
+
+def _only(name: str, *spellings: Any) -> Any:
+    given = [value for value in spellings if value is not None]
+    if len(given) != 1:
+        raise InputError(f"Call {name}(formula, data) or {name}(X, y).")
+    return given[0]
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {quoted(value)}.")
+    return bool(value)
+
+
+def _descent(solver: Any) -> GradientDescent | None:
+    if solver is None or isinstance(solver, GradientDescent):
+        return solver
+    if solver not in ("auto", "gd"):
+        raise InputError(
+            f"solver must be 'auto', 'gd' or a GradientDescent(...), not {quoted(solver)}."
+        )
+    return GradientDescent() if solver == "gd" else None

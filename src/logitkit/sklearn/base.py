@@ -1,0 +1,232 @@
+"""What both classes do alike: read scikit-learn's inputs, keep a fit, and predict from it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from logitkit.api import fit_design
+from logitkit.arguments import checked_l1_ratio
+from logitkit.design.design import Design, Reading
+from logitkit.design.encoding import ArrayEncoding, FormulaEncoding
+from logitkit.design.from_arrays import design_from_arrays
+from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION
+from logitkit.design.scoring import scores
+from logitkit.design.tables import per_row_numbers
+from logitkit.errors import InputError, InputTypeError, LogitkitError, listed, quoted
+from logitkit.family import binomial, multinomial
+from logitkit.fitting.options import Options
+from logitkit.typedefs import Array
+
+_SIDES = np.array([-1.0, 1.0])
+_LEVELLED = ("category", "str", "object", "enum", "categorical", "dictionary", "large_string")
+_TRACE_OF_WEIGHT = 1e-9
+_ADVICE = {
+    ADVICE_AT_FIT: "This class does not accept NaN: impute first.",
+    ADVICE_AT_PREDICTION: "This class accepts neither NaN nor unseen levels.",
+    "(alpha=0.01, l1_ratio=0)": "(a finite C)",
+}
+
+
+class _NotFittedError(LogitkitError, NotFittedError):  # type: ignore[misc]
+    pass
+
+
+class Training(NamedTuple):
+    design: Design
+    y: Array
+    sample_weights: Array | None
+    total: float  # of the sample weights times the class weights, which C is set against
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    fit_intercept: bool
+    class_weight: Any
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of ``classes_[1]`` for each row or, past two classes, a score for each."""
+        return self._scores(X).T
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
+        z = self._scores(X)
+        labels: Array = self.classes_[(z > 0).astype(np.intp) if z.ndim == 1 else z.argmax(axis=0)]
+        return labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """A column of probabilities for each of `classes_`."""
+        z = self._scores(X)
+        return binomial.sigmoid(z[:, None] * _SIDES) if z.ndim == 1 else multinomial.softmax(z).T
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, accurate where a probability rounds to 0."""
+        z = self._scores(X)
+        if z.ndim == 1:
+            return binomial.log_sigmoid(z[:, None] * _SIDES)
+        return multinomial.log_softmax(z).T
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        self.coef_: Any = sparse.csr_matrix(self._dense_coef())
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array."""
+        self.coef_ = self._dense_coef()
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        """Call this and the next inside `in_this_door`."""
+        if not (getattr(y, "ndim", 0) == 1 and _is_whole(y)):
+            y = validate_data(self, y=y)
+            check_classification_targets(y)
+        y = np.asarray(y)
+        if _is_plain(X):
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            X = self._validated(X, _has_levels(X), reset=True)
+        if sample_weight is not None:
+            sample_weight = per_row_numbers(sample_weight, "sample_weight", None, len(y)).values
+        weights = self._weights(y, sample_weight)
+        is_whole = weights is None or (weights is sample_weight and _is_whole(weights))
+        reading = Reading(
+            weights=weights, intercept=bool(self.fit_intercept), as_classifier=True,
+            weighting="none" if weights is None else "frequency" if is_whole else "relative",
+        )  # fmt: skip
+        design = design_from_arrays(X, y, reading, self._names())
+        self._levels = design.encoding if isinstance(design.encoding, FormulaEncoding) else None
+        self.classes_ = np.array(design.outcome.classes, y.dtype)
+        return Training(design, y, sample_weight, len(y) if weights is None else weights.sum())
+
+    def _fit(self, training: Training, strength: float, l1_ratio: float) -> None:
+        """`strength` is 1 / C."""
+        options = Options(strength / training.total, l1_ratio, False, allow_separation=True)
+        self.model_ = model = fit_design(training.design, options)
+        if not model.converged:
+            warnings.warn(
+                f"The data are separated through {listed(model.infinite)}, so no finite optimum "
+                "exists and the size of the coefficients is arbitrary. Use a finite C.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._set_coef(model._fit.symmetric_coef())
+
+    def _set_coef(self, coef: Array) -> None:
+        """From coefficients that have the intercept first, if there is one."""
+        coef, skip = np.atleast_2d(coef), int(bool(self.fit_intercept))
+        self.coef_ = np.ascontiguousarray(coef[:, skip:])
+        self.intercept_ = coef[:, 0].copy() if skip else np.zeros(len(coef))
+
+    def _dense_coef(self) -> Array:
+        if not hasattr(self, "coef_"):
+            raise _NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_)
+
+    def _scores(self, X: Any) -> Array:
+        # From coef_ and not model_, because users may set those attributes.
+        coef, names, levels = self._dense_coef(), self._names(), getattr(self, "_levels", None)
+        coef = np.column_stack([np.broadcast_to(self.intercept_, len(coef)), coef])
+        with in_this_door():
+            if names or levels or not (_is_plain(X) and X.shape[1] == coef.shape[1] - 1):
+                X = self._validated(X, levels is not None, reset=False)
+            encoding = levels or ArrayEncoding(True, coef.shape[1] - 1, names, None)
+            coef = coef[:, int(not encoding.intercept) :]
+            return scores(encoding, coef[0] if len(coef) == 1 else coef, X, None, strict=True)
+
+    def _names(self) -> tuple[str, ...] | None:
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _validated(self, X: Any, has_levels: bool, reset: bool) -> Any:
+        """scikit-learn's own checks and messages. Bad cells are found later, at no cost."""
+        if has_levels:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
+
+    def _weights(self, y: Array, sample_weight: Array | None) -> Array | None:
+        if self.class_weight is None and (sample_weight is None or sample_weight.all()):
+            return sample_weight
+        classes, codes = np.unique(y, return_inverse=True)
+        weights = sample_weight
+        if self.class_weight is not None:
+            with np.errstate(divide="ignore"):
+                by_class = compute_class_weight(
+                    self.class_weight, classes=classes, y=y, sample_weight=sample_weight
+                )
+            weights = np.nan_to_num(by_class, posinf=0.0)[codes] * (
+                1 if weights is None else weights
+            )
+        assert weights is not None
+        return with_every_class(codes, weights)
+
+
+def with_every_class(codes: Array, weights: Array) -> Array:
+    """Past two classes, one that has no weight gets a trace, and so a probability of about 0."""
+    totals = np.bincount(codes, weights)
+    if totals.all() or np.count_nonzero(totals) < 2:
+        return weights
+    traces = _TRACE_OF_WEIGHT * totals.sum() / np.bincount(codes)
+    return np.where(totals[codes] == 0, traces[codes], weights)
+
+
+def l1_ratio_of(penalty: Any, l1_ratio: Any) -> float:
+    """The older `penalty` overrules `l1_ratio`, unless it is "elasticnet"."""
+    if penalty not in ("deprecated", "l2", "l1", "elasticnet", None):
+        raise InputError(
+            f"penalty must be 'l1', 'l2', 'elasticnet' or None, not {quoted(penalty)}."
+        )
+    if penalty == "elasticnet" and l1_ratio is None:
+        raise InputError("l1_ratio must be specified when penalty is elasticnet.")
+    given = 0.0 if l1_ratio is None else checked_l1_ratio(l1_ratio)
+    return {"l1": 1.0, "l2": 0.0}.get(penalty, given)
+
+
+@contextmanager
+def in_this_door() -> Iterator[None]:
+    """Makes scikit-learn's errors ours, and drops advice about keywords that only `fit` has."""
+    try:
+        yield
+    except LogitkitError as error:
+        for advice, own in _ADVICE.items():
+            error.args = (str(error).replace(advice, own),)
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    except TypeError as error:
+        raise InputTypeError(str(error)) from error
+
+
+def _has_levels(X: Any) -> bool:
+    """Whether X is a data frame with a categorical or text column."""
+    if not hasattr(type(X), "columns"):
+        return False
+    kinds = X.dtypes if hasattr(X, "dtypes") else X.schema.types
+    return any(str(kind).lower().startswith(_LEVELLED) for kind in set(kinds))
+
+
+def _is_whole(values: Any) -> bool:
+    kind = values.dtype.kind if isinstance(values.dtype, np.dtype) else ""
+    if kind == "f":
+        return bool((values == np.rint(values)).all() and np.isfinite(values).all())
+    return kind in ("b", "i", "u")
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether scikit-learn's validation, which costs as much as a small fit, has nothing to do."""
+    is_matrix = type(X) is np.ndarray or sparse.issparse(X)
+    return is_matrix and X.ndim == 2 and X.dtype.kind in "biuf" and min(X.shape) > 0
