@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitkit.data.products import rough_product
 from logitkit.data.rows import Batch, Rows, add_each
 from logitkit.family import BINOMIAL, Family, Multinomial, binomial
 from logitkit.matrix.dense import stack_roots
@@ -78,7 +79,7 @@ class Loss:
         how far the Hessian at `theta` can be trusted. A bound below `enough` is not refined.
         """
         rows, family = self.rows, self.family
-        shift = family.spread(rows.rough_product(self.centred(step)))
+        shift = family.spread(rough_product(rows, self.centred(step)))
         most = float(np.maximum.reduce(shift))
         if most < enough:
             return most
@@ -89,7 +90,7 @@ class Loss:
 
     def rough_scores(self, theta: Array) -> Array:
         """The scores of all rows, good enough to find their curvature."""
-        scores = self.rows.rough_product(self.centred(theta))
+        scores = rough_product(self.rows, self.centred(theta))
         return scores if self.rows.offset is None else scores + self.rows.offset
 
     def hessian_root(self, theta: Array | None) -> Array:

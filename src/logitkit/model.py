@@ -127,7 +127,7 @@ class Model:
 
     @checked_call
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """A row per term, and per `class` if there are over two. `lower` and `upper` bound the odds ratio.
+        """A row per term and, past two, per `class`. `lower` and `upper` bound the odds ratio.
 
         Where standard errors are refused, the columns that need them are NaN, and
         `attrs["note"]` says why.

@@ -64,8 +64,9 @@ class Path:
     def __repr__(self) -> str:
         counts = self.n_nonzero
         return (
-            f"Path of {len(self.alphas)} alphas from {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}, "
-            f"with {counts[0]:,} to {counts[-1]:,} of {self.coefs[0].size:,} coefficients not zero."
+            f"Path of {len(self.alphas)} alphas from {self.alphas[0]:.4g} to "
+            f"{self.alphas[-1]:.4g}, with {counts[0]:,} to {counts[-1]:,} of "
+            f"{self.coefs[0].size:,} coefficients not zero."
         )
 
 
@@ -142,9 +143,8 @@ def path(
         order = np.argsort(-grid, kind="stable")
         for done, coef in enumerate(trace(problem, options, grid[order])):
             report("Fitting the path", done + 1, len(grid))
-            slopes = coef[..., skip:]
-            # Pages that are never written take no memory.
-            np.copyto(coefs[order[done]], slopes, where=slopes != 0)
+            used = np.nonzero(coef[..., skip:] != 0)  # pages that are never written take no memory
+            coefs[order[done]][used] = coef[..., skip:][used]
             intercepts[order[done]] = coef[..., 0] if skip else 0.0
     return Path(grid, coefs, intercepts, list(design.outcome.classes), design.encoding)
 
@@ -229,7 +229,7 @@ def _working(
 
 def _checked_alphas(alphas: Any) -> int | Array:
     alphas = 100 if alphas is None else alphas
-    if isinstance(alphas, Integral) and 0 < alphas <= MAX_ALPHAS:
+    if isinstance(alphas, Integral) and 0 < int(alphas) <= MAX_ALPHAS:
         return int(alphas)
     try:
         values = np.array(alphas, np.float64, ndmin=int(isinstance(alphas, float)))

@@ -142,7 +142,7 @@ def fit(
         )
     elif learning_rate is not None or steps is not None:
         raise lk.InputError("--learning-rate and --steps need --solver gd.")
-    given = {"folds": folds, "groups": groups, "seed": seed}
+    given: dict[str, Any] = {"folds": folds, "groups": groups, "seed": seed}
     search = {name: value for name, value in given.items() if value is not None}
     if cv and alpha is not None:
         raise lk.InputError("Give --alpha or --cv, which chooses it, but not both.")

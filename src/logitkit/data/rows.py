@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from logitkit.data.threads import map_in_order
 from logitkit.matrix import Block, Matrix
 from logitkit.matrix.dense import Dense, add_moments, can_sweep
 from logitkit.typedefs import Array
+
+if TYPE_CHECKING:
+    from logitkit.matrix.sparse import Sparse
 
 Result = TypeVar("Result")
 
@@ -69,6 +72,8 @@ class Rows:
         self.n_columns: int = X.shape[1] + intercept
         self._picks = picks
         self._gathered = None
+        self._moments: Array | None = None
+        self.last_sweep: tuple[Array, Array] | None = None  # its coefficients and their Xθ
         self._copies: dict[int, Batch] = {}
         if isinstance(X, np.ndarray):
             self.cells, task_cells = self.n_rows * self.n_columns, _TASK_CELLS
@@ -87,7 +92,7 @@ class Rows:
             whole = self.is_small
             self.in_place, self.compiled = False, may_compile and not whole
             # Each task returns a vector of all columns, or even a Gram.
-            task_cells = max(_TASK_CELLS, self.n_columns * min(self.n_columns, 2000))
+            task_cells = max(2 * _TASK_CELLS, 4 * self.n_columns * min(self.n_columns, 500))
         self._only = self._cut(slice(0, self.n_rows)) if whole else None
         if not whole:
             n_tasks = min(2 * (1 + self.cells // (2 * task_cells)), self.n_rows)
@@ -96,7 +101,7 @@ class Rows:
     @property
     def is_small(self) -> bool:
         """Whether a pass is so cheap that compiled code, float32 and saving steps gain nothing."""
-        return self.cells * self.n_scores <= SMALL_CELLS
+        return bool(self.cells * self.n_scores <= SMALL_CELLS)
 
     @property
     def is_borrowed(self) -> bool:
@@ -122,28 +127,21 @@ class Rows:
         X = self.X[:, chosen] if isinstance(self.X, np.ndarray) else self.X.columns(chosen)
         return self.like(X=X, centre=self.centre[chosen])
 
-    def by_columns(self, chosen: Array) -> tuple[Any, Array, Array]:
-        """Some columns of X, for coordinate descent: a CSC matrix, centred dense columns as
-        rows, and where each of the chosen lies. ~k stands for dense column k.
-        """
-        from scipy.sparse import csc_array
+    def centred_copy(self, precision: Any) -> Rows:
+        """The same batches, from a copy of a dense X that has no centre left to subtract."""
+        X = self.X
+        assert isinstance(X, np.ndarray)
+        copy = np.empty_like(X, precision)
+        self._over_tasks(
+            lambda i: np.subtract(X[i], self.centre, out=copy[i], casting="unsafe").size, max
+        )
+        return self.like(X=copy, centre=np.zeros_like(self.centre))
 
-        if isinstance(self.X, np.ndarray):
-            at, slots = np.unique(chosen, return_inverse=True)
-            csc, dense, places = csc_array((self.n_rows, 0)), self.X[:, at], ~slots
-        else:
-            csc, dense, at = self.X.csc, self.X.dense.values, self.X.dense_at
-            places = np.arange(self.X.n_columns)
-            places[at] = ~np.arange(len(at))
-            places = places[chosen]
-        return csc, np.subtract(dense.T, self.centre[at, None], order="C"), places
-
-    def entries_by_column(self) -> Array:
-        """How many values a sparse X stores in each column."""
-        assert not isinstance(self.X, np.ndarray)
-        counts = np.diff(self.X.csc.indptr)
-        counts[self.X.dense_at] = self.n_rows
-        return np.concatenate([np.full(int(self.intercept), self.n_rows), counts])
+    def spans(self) -> list[slice]:
+        """The rows of each task."""
+        if self._only is not None:
+            return [self._only.rows]
+        return [slice(task[0].start, task[-1].stop) for task in self._tasks]
 
     def reduce(
         self,
@@ -179,16 +177,13 @@ class Rows:
         self, coef: Array, row_function: Any, weights: Array | None, offset: Array | None
     ) -> tuple[float, Array]:
         """The sum of a compiled row function of the scores, and Xᵀ times its residuals."""
-        from logitkit.matrix import dense_sweep
-
         X, skip = self.X, int(self.intercept)
+        if not isinstance(X, np.ndarray):
+            return self._sparse_sweep(coef, row_function, weights, offset)
+        from logitkit.matrix import dense_sweep
 
         def run(rows: slice) -> tuple[float, Array]:
             y, own_weights, own_offset = self.y[rows], _part(weights, rows), _part(offset, rows)
-            if not isinstance(X, np.ndarray):
-                block = self._batch(rows).X
-                assert not isinstance(block, Dense)
-                return block.sweep(coef, row_function, y, own_weights, own_offset)
             constant = coef[..., 0] if skip else np.zeros(coef.shape[:-1])
             model = (X[rows], self.centre, np.array(coef[..., skip:]), constant, row_function)
             if coef.ndim == 1:
@@ -197,11 +192,30 @@ class Rows:
                 total, sums = dense_sweep.sweep_classes(*model, y, own_weights)
             return total, sums[..., 1 - skip :]
 
-        return self._over_tasks(run, add_each)
+        sums: tuple[float, Array] = self._over_tasks(run, add_each)
+        return sums
+
+    def _sparse_sweep(
+        self, coef: Array, row_function: Any, weights: Array | None, offset: Array | None
+    ) -> tuple[float, Array]:
+        from logitkit.matrix.sparse_kernels import sweep
+
+        products = np.empty(self.n_rows)
+
+        def run(rows: slice) -> tuple[float, Array]:
+            per_row = (self.y[rows], _part(weights, rows), _part(offset, rows), products[rows])
+            return sweep(cast("Sparse", self._batch(rows).X), coef, row_function, *per_row)
+
+        sums: tuple[float, Array] = self._over_tasks(run, add_each)
+        self.last_sweep = (coef.copy(), products)
+        return sums
 
     def moments(self) -> Array:
         """For each column: Σ weight · x, Σ weight · x², and the largest |x|."""
-        return self.weighted_moments(np.ones(self.n_rows) if self.weights is None else self.weights)
+        if self._moments is None:
+            weights = np.ones(self.n_rows) if self.weights is None else self.weights
+            self._moments = self.weighted_moments(weights)
+        return self._moments
 
     def weighted_moments(self, weights: Array) -> Array:
         X = self.X
@@ -212,42 +226,6 @@ class Rows:
         sums = self._over_tasks(lambda i: moments(X[i], self.centre, weights[i]), add_moments)
         ones = np.array([[weights.sum()], [weights.sum()], [1.0]])
         return np.hstack([ones, sums]) if self.intercept else sums
-
-    def rough_product(self, coef: Array) -> Array:
-        """Xθ for all rows. A large X is centred after multiplying, which can cost digits."""
-        X, join = self.X, functools.partial(np.concatenate, axis=-1)
-        if not (self.in_place and isinstance(X, np.ndarray) and X.dtype == np.float64):
-            return join(self.reduce(lambda batch: [batch.X.product(coef)]))
-        slopes = coef[..., int(self.intercept) :]
-        constant = (coef[..., 0] if self.intercept else 0.0) - slopes @ self.centre
-        if self._is_wide_by_column():
-            parts = map_in_order(
-                lambda part: slopes[..., part] @ X[:, part].T, self._column_tasks()
-            )
-            scores = functools.reduce(operator.add, parts)
-        else:
-            scores = join(self._over_tasks(lambda rows: [(X[rows] @ slopes.T).T], operator.add))
-        return np.asarray(scores + np.asarray(constant)[..., None])
-
-    def rough_transposed_product(self, per_row: Array) -> Array:
-        """Xᵀr over all rows, centred as in `rough_product`."""
-        X = self.X
-        if not (self.in_place and isinstance(X, np.ndarray) and X.dtype == np.float64):
-            return self.reduce(lambda batch: batch.X.transposed_product(per_row[..., batch.rows]))
-        if self._is_wide_by_column():
-            parts = map_in_order(lambda part: per_row @ X[:, part], self._column_tasks())
-            sums = np.concatenate(list(parts), axis=-1)
-        else:
-            sums = self._over_tasks(lambda rows: per_row[..., rows] @ X[rows], operator.add)
-        total = per_row.sum(axis=-1, keepdims=True)
-        sums -= total * self.centre
-        return np.concatenate([total, sums], axis=-1) if self.intercept else sums
-
-    def _is_wide_by_column(self) -> bool:
-        return self.n_columns > self.n_rows and np.isfortran(np.asarray(self.X))
-
-    def _column_tasks(self) -> list[slice]:
-        return [slice(p.start, p.stop) for p in _even_parts(self.X.shape[1], len(self._tasks))]
 
     def _over_batches(
         self, function: Callable[[slice], Result], combine: Callable[[Result, Result], Result]
@@ -260,8 +238,7 @@ class Rows:
     def _over_tasks(
         self, function: Callable[[slice], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
-        spans = [slice(task[0].start, task[-1].stop) for task in self._tasks]
-        return functools.reduce(combine, map_in_order(function, spans))
+        return functools.reduce(combine, map_in_order(function, self.spans()))
 
     def _batch(self, rows: slice) -> Batch:
         if self.in_place:

@@ -40,6 +40,10 @@ def map_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> I
         pool = _pool(threads)
         waiting: deque[Future[Result]] = deque()
         try:
+            if len(items) <= threads:  # waking this thread again would take longer than small tasks
+                waiting.extend(pool.submit(function, item) for item in items[1:])
+                yield _as_worker(function, items[0])
+                items = ()
             for item in items:
                 waiting.append(pool.submit(function, item))
                 if len(waiting) > 2 * threads:
@@ -52,6 +56,15 @@ def map_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> I
 
 
 _worker = threading.local()
+
+
+def _as_worker(function: Callable[[Item], Result], item: Item) -> Result:
+    _worker.is_ours = True
+    try:
+        with np.errstate(all="ignore"):
+            return function(item)
+    finally:
+        _worker.is_ours = False
 
 
 def _start_worker() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -41,11 +42,10 @@ def assemble(encoding: FormulaEncoding, values: Sequence[Values], rows: slice) -
 
     from logitkit.matrix.sparse import Sparse
 
+    firsts = np.cumsum([0, *widths]).tolist()
     entries = [
         (start + places, factors)
-        for block, coded, start in zip(
-            blocks, is_coded, np.cumsum([0, *widths]).tolist(), strict=False
-        )
+        for block, coded, start in zip(blocks, is_coded, firsts, strict=False)
         if coded
         for places, factors in _entries(encoding, block, values, rows)
     ]
@@ -57,7 +57,15 @@ def assemble(encoding: FormulaEncoding, values: Sequence[Values], rows: slice) -
         indices[:, slot], data[:, slot] = places, factors
     starts = np.arange(0, size + 1, len(entries), dtype=index)
     csr = csr_array((data.ravel(), indices.ravel(), starts), shape=(n_rows, sum(widths)))
-    return Sparse.of(csr, dense, dense_at)
+    spans = [range(start, start + width) for start, width in zip(firsts, widths, strict=False)]
+    single = (
+        s
+        for s, b, c in zip(spans, blocks, is_coded, strict=True)
+        if c and len(s) == _n_codes(encoding, b)
+    )
+    return replace(
+        Sparse.of(csr, dense, dense_at), exclusive=max(single, key=len, default=range(0))
+    )
 
 
 def stored_per_row(encoding: FormulaEncoding, n_rows: int) -> int:

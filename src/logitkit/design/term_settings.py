@@ -63,7 +63,7 @@ def _by_column(keyword: str, setting: Any, design: Design) -> Iterator[tuple[Any
     if hasattr(setting, "to_dict") and setting.ndim == 1:
         setting = setting.to_dict()
     if not isinstance(setting, Mapping):
-        is_sequence = isinstance(setting, list | tuple) or getattr(setting, "ndim", 0)
+        is_sequence = isinstance(setting, list | tuple) or getattr(setting, "ndim", 0) > 0
         if is_formula or not is_sequence or len(setting) != encoding.n_columns:
             or_else = "" if is_formula else f", or {encoding.n_columns:,} values in column order"
             raise InputError(f"{keyword} must be a dict with terms for keys{or_else}.")

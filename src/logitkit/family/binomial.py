@@ -64,6 +64,11 @@ class Binomial:
 
         return binomial_loss
 
+    def curvature(self, z: Array) -> Array:
+        small = decay(z)
+        curvature: Array = small / (1.0 + small) ** 2
+        return curvature
+
     def variances(self, curvature: Array) -> Array:
         return curvature
 

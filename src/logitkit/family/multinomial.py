@@ -81,6 +81,10 @@ class Multinomial:
 
         return multinomial_loss
 
+    def curvature(self, scores: Array) -> Array:
+        """The last of `row_terms`, alone."""
+        return softmax(scores)
+
     def variances(self, h: Array) -> Array:
         """The diagonal of each row's Hessian, h(1 - h)."""
         likely = h > 0.75

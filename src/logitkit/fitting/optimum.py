@@ -15,14 +15,23 @@ from logitkit.fitting.sampled import fit_with_guide, is_worth_a_guide
 from logitkit.fitting.separation import Separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
-from logitkit.solvers.loop import PROMISED_ERROR, PROMISED_GAP, Solution, State, Status, run
+from logitkit.solvers.loop import (
+    NO_ROW_WRONG,
+    PROMISED_ERROR,
+    PROMISED_GAP,
+    Solution,
+    State,
+    Status,
+    run,
+)
 from logitkit.solvers.newton import newton
 from logitkit.solvers.newton_cg import newton_cg
 from logitkit.typedefs import Array
 
 _NEWTON_STEPS, _PRODUCT_STEPS = 40, 200
 _NARROW, _WIDE = 150, 3000
-_NO_ROW_WRONG = 0.1
+_PASSES_BY_PRODUCTS = 100
+_LARGE_HESSIAN = 1200
 _ROUNDS = 10
 
 # Centring can blow a column's rounding errors up into a regular-looking predictor. The
@@ -50,7 +59,7 @@ def find_optimum(
     if solution.status is Status.CONVERGED:
         slopes = np.abs(loss.centred(solution.theta)[..., int(loss.rows.intercept) :])
         contribution = slopes.dot(np.abs(loss.rows.centre))
-        if needs_products(loss) or np.add.reduce(contribution, None) < _SUSPECT_CONTRIBUTION:
+        if len(start.theta) > _WIDE or np.add.reduce(contribution, None) < _SUSPECT_CONTRIBUTION:
             return Optimum(loss, solution)
     if len(start.theta) > MAX_UNPENALISED:
         raise _not_converged(solution)
@@ -80,10 +89,10 @@ def needs_products(loss: Loss) -> bool:
         return False
     if isinstance(rows.X, np.ndarray):
         return rows.n_columns > min(rows.n_rows / 2, _WIDE)
-    per_row = rows.cells / rows.n_rows
-    return (
-        rows.n_columns**3 / 50 + per_row * rows.cells > 400 * rows.cells or rows.n_columns > _WIDE
-    )
+    # A factor's own block of a binomial Hessian is diagonal, and costs nothing to factor.
+    shared = rows.n_columns - len(rows.X.exclusive) * (rows.n_scores == 1)
+    cost = shared**2 * rows.n_columns / 50 + rows.cells**2 / rows.n_rows
+    return cost > _PASSES_BY_PRODUCTS * rows.cells or shared * rows.n_columns > _WIDE**2
 
 
 def _not_converged(solution: Solution) -> ConvergenceError:
@@ -96,19 +105,25 @@ def _not_converged(solution: Solution) -> ConvergenceError:
 
 def _attempt(loss: Loss, start: State, n_if_null: float) -> Solution:
     """The quick methods that suit the problem, each from where the last left off, then Newton."""
-    size, quick = len(start.theta), None
+    rows, size, quick = loss.rows, len(start.theta), None
+    has_blocks = rows.n_scores > 1 and size > _LARGE_HESSIAN
     if needs_products(loss):
-        quick = _by_products(loss, start.theta, with_gram=False)
+        quick = _by_products(loss, start.theta, by_class=False)
+    elif has_blocks and rows.n_rows < size and (loss.ridge is not None or loss.basis is not None):
+        quick = _by_products(loss, start.theta, by_class=True)  # likely to be nearly separated
     elif is_worth_a_guide(loss, size):
         quick = fit_with_guide(loss, start.theta)
-        settled = quick.status in (Status.CONVERGED, Status.NOT_FINITE)
-        if not settled and loss.ridge is not None and loss.rows.n_scores > 1 and size > _NARROW:
-            quick = _by_products(loss, quick.theta, with_gram=True)
+        is_regular = quick.status is not Status.ILL_CONDITIONED or loss.basis is not None
+        can_go_on = (has_blocks and is_regular) or (
+            loss.ridge is not None and size > _LARGE_HESSIAN
+        )
+        if can_go_on and quick.status not in (Status.CONVERGED, Status.NOT_FINITE):
+            quick = _by_products(loss, quick.theta, by_class=has_blocks)
     if quick is not None:
         suspect_columns = quick.status is Status.ILL_CONDITIONED and loss.basis is None
         if quick.status is Status.CONVERGED or suspect_columns or size > MAX_UNPENALISED:
             return quick
-        if loss.ridge is None and quick.loss < _NO_ROW_WRONG:
+        if loss.ridge is None and quick.loss < NO_ROW_WRONG:
             return quick._replace(status=Status.DRIFTING)
         point = loss.evaluate(quick.theta, hessian=True)
         if point.loss <= start.loss * (1 + 1e-9):  # a missed outlier can make it far worse
@@ -118,7 +133,7 @@ def _attempt(loss: Loss, start: State, n_if_null: float) -> Solution:
     return run(newton(loss, point, n_if_null=n_if_null * (loss.rows.n_scores == 1)), _NEWTON_STEPS)
 
 
-def _by_products(loss: Loss, start: Array, with_gram: bool) -> Solution:
+def _by_products(loss: Loss, start: Array, by_class: bool) -> Solution:
     def enough(value: float) -> float:
         """The decrement is twice the loss that remains."""
         if len(start) > MAX_UNPENALISED:
@@ -126,9 +141,9 @@ def _by_products(loss: Loss, start: Array, with_gram: bool) -> Solution:
         # Where one more step costs next to nothing, it is taken.
         return min(PROMISED_GAP * value, PROMISED_ERROR**2) * (1e-4 if loss.rows.is_small else 1.0)
 
-    if loss.basis is not None:
+    if loss.basis is not None and not by_class:
         return Solution(start, np.inf, Status.STALLED, 0)
-    return run(newton_cg(loss, start, enough, with_gram), _PRODUCT_STEPS)
+    return run(newton_cg(loss, start, enough, by_class), _PRODUCT_STEPS)
 
 
 def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:

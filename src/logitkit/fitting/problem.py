@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from logitkit.data.rows import Rows, typical_row
+from logitkit.data.rows import SMALL_CELLS, Rows, typical_row
 from logitkit.design.design import Design
 from logitkit.design.limits import check_size
 from logitkit.design.term_settings import read_bounds, read_penalty_factors
@@ -27,6 +27,7 @@ from logitkit.typedefs import Array
 
 # So that a coefficient whose gradient equals its penalty, but for rounding, is exactly zero.
 _TIES_TO_ZERO = 1 + 1e-12
+_CONVERTED_CELLS = 6_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +101,13 @@ def pose(design: Design, options: Options, penalised: bool) -> Problem:
 
 def _posed(design: Design, X: Matrix, columns: Array | None) -> Problem:
     response, intercept = design.response, design.encoding.intercept
+    # BLAS reads only floats, and converting batch by batch would be most of each pass.
+    if (
+        isinstance(X, np.ndarray)
+        and X.dtype.kind != "f"
+        and SMALL_CELLS < X.size < _CONVERTED_CELLS
+    ):
+        X = X.astype(np.float64)
     centre = typical_row(X, response.weights) if intercept else np.zeros(X.shape[1])
     rows = Rows(
         X, response.y, response.weights, design.offset, centre, intercept,
@@ -159,9 +167,9 @@ def _null_model(design: Design, n_columns: int) -> State:
     if response.class_shares:
         shares = np.array(response.class_shares)
         fitted = np.log(shares if intercept else np.full(len(shares), 1 / len(shares)))
-        coef = np.zeros((len(shares), n_columns))
-        coef[:, 0] = fitted - fitted[0]
-        return State(coef, -response.total * float(shares.dot(fitted)))
+        by_class = np.zeros((len(shares), n_columns))
+        by_class[:, 0] = fitted - fitted[0]
+        return State(by_class, -response.total * float(shares.dot(fitted)))
     rate, coef = response.event_rate, np.zeros(n_columns)
     coef[0] = start = math.log(rate) - math.log1p(-rate) if intercept else 0.0
     if offset is None:

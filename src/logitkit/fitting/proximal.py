@@ -11,12 +11,12 @@ from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.loss import Loss
 from logitkit.penalty import Penalty
-from logitkit.solvers.loop import Solution, Status, run
+from logitkit.solvers.loop import PROMISED_GAP, Solution, Status, run
 from logitkit.solvers.proximal_newton import ProximalNewton
 from logitkit.typedefs import Array
 
-# A hundredth of the promise; and far less again where one more step costs next to nothing.
-_TOLERANCE, _SMALL_TOLERANCE = 1e-9, 1e-14
+# A quarter of the promise; and far less again where one more step costs next to nothing.
+_TOLERANCE, _SMALL_TOLERANCE = PROMISED_GAP / 4, 1e-14
 _MAX_STEPS = 300
 
 

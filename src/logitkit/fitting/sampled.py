@@ -47,7 +47,7 @@ def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
     rows, guide = loss.rows, ClassGuide(loss, 1.0, np.float64)
     if isinstance(rows.X, np.ndarray):
         size = min(
-            max(TUNE[0] * rows.n_columns, rows.n_rows // TUNE[1], 2000),
+            max(90 * rows.n_columns, rows.n_rows // 8, 2000),
             _affordable(rows, precision),
         )
         sample, inflation = draw(rows, size, [], precision)
@@ -55,14 +55,9 @@ def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
             sample, inflation = draw(rows, size, strata, precision)
         guide = ClassGuide(replace(loss, rows=sample), inflation, precision)
         if inflation > 3:
-            rough = run(
-                quasi_newton(guide.loss, guide, start, rough=TUNE[2] * len(start) * inflation), 10
-            )
+            rough = run(quasi_newton(guide.loss, guide, start, rough=len(start) * inflation), 10)
             start = rough.theta if rough.status is Status.CONVERGED else start
     return run(quasi_newton(loss, guide, start), _MAX_CLASS_STEPS)
-
-
-TUNE = [60, 8, 1.0]
 
 
 def _affordable(rows: Rows, precision: Any) -> int:

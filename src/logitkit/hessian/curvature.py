@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.data.products import rough_product, rough_transposed_product
 from logitkit.data.rows import Batch
 from logitkit.family import Multinomial
 from logitkit.loss import Loss
 from logitkit.matrix import Block
 from logitkit.typedefs import Array
+
+_PIECE_ROWS = 8192
 
 
 class Curvature:
@@ -22,7 +25,13 @@ class Curvature:
 
     def __init__(self, loss: Loss, theta: Array) -> None:
         self.loss, self._rows, self._family = loss, loss.rows, loss.family
-        self._state = loss.family.row_terms(loss.rough_scores(theta), loss.rows.y)[2]
+        scores = loss.rough_scores(theta)
+        self._state = np.empty(scores.shape)
+        for first in range(
+            0, loss.rows.n_rows, _PIECE_ROWS
+        ):  # so that the temporaries stay in cache
+            part = slice(first, first + _PIECE_ROWS)
+            self._state[..., part] = loss.family.curvature(scores[..., part])
 
     @cached_property
     def variances(self) -> Array:
@@ -45,8 +54,8 @@ class Curvature:
 
             product = rows.sweep(change, weighted_scores, self.variances, None)[1]
         elif rows.in_place:
-            per_row = self._family.hessian_times(self._state, rows.rough_product(change))
-            product = rows.rough_transposed_product(self._weighted(per_row))
+            per_row = self._family.hessian_times(self._state, rough_product(rows, change))
+            product = rough_transposed_product(rows, self._weighted(per_row))
         else:
 
             def of_batch(batch: Batch) -> Array:

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
+from logitkit.data.rows import Batch
 from logitkit.family import Multinomial
 from logitkit.hessian.curvature import Curvature
 from logitkit.loss import Loss
-from logitkit.matrix.cholesky import Cholesky
+from logitkit.matrix.cholesky import BorderedCholesky, Cholesky
 from logitkit.typedefs import Array
+
+if TYPE_CHECKING:
+    from logitkit.matrix.sparse import Sparse
 
 # Where the ridge is weak or absent, this share of a column's own curvature stands in for it.
 _LEAST_RIDGE, _UNPENALISED = 1e-9, 1e-4
+_MOST_CORRECTED = 100
+_NEGLIGIBLE_ROW = 0.01
 
 
 class Factor(Protocol):
@@ -29,7 +36,7 @@ class ScoreBlocks:
         self._mixing, self._factors = mixing, [Cholesky(block) for block in blocks]
 
     def solve(self, right: Array) -> Array:
-        mixed = self._mixing @ right.reshape(len(self._mixing), -1)
+        mixed = self._mixing @ right.reshape(self._mixing.shape[1], -1)
         solved = [factor.solve(row) for factor, row in zip(self._factors, mixed, strict=True)]
         return np.ravel(self._mixing.T @ solved)
 
@@ -37,14 +44,80 @@ class ScoreBlocks:
         return all(factor.is_reliable(precision) for factor in self._factors)
 
 
-def kronecker(curvature: Curvature) -> ScoreBlocks:
-    """The Hessian as it would be if the rows' Hessians differed only in size. It costs one Gram."""
-    loss = curvature.loss
-    between, weights = curvature.between_scores()
-    strengths, axes = np.linalg.eigh(np.nan_to_num(between))
-    gram = loss.rows.reduce(lambda batch: batch.X.gram(weights[batch.rows], loss.basis))
-    ridge = _ridge_matrix(loss)
-    return ScoreBlocks(axes.T, [strength * gram + ridge for strength in strengths])
+def sparse_hessian(curvature: Curvature) -> Factor:
+    """The binomial Hessian itself, of sparse rows."""
+    loss, weights = curvature.loss, curvature.variances
+
+    def of_batch(batch: Batch) -> tuple[Array, Array]:
+        X = cast("Sparse", batch.X)
+        return X.bordered_gram(weights[batch.rows]), X.shared_columns()
+
+    sums, shared = loss.rows.reduce(of_batch, lambda a, b: (a[0] + b[0], a[1]))
+    if loss.ridge is not None:
+        sums[:, -1] += loss.ridge
+        sums[shared, np.arange(len(shared))] += loss.ridge[shared]
+    return BorderedCholesky(sums[:, :-1], sums[:, -1], shared)
+
+
+class Kronecker:
+    """The Hessian as it would be if the rows' Hessians differed only in size. It costs one Gram.
+
+    Curvature depends on the scores, so that is most wrong along the coefficients themselves.
+    With few classes, the true Hessian along those is cheap, and takes its place there.
+    """
+
+    def __init__(self, curvature: Curvature, theta: Array) -> None:
+        loss = curvature.loss
+        between, weights = curvature.between_scores()
+        strengths, axes = np.linalg.eigh(between := np.nan_to_num(between))
+        gram = loss.rows.reduce(lambda batch: batch.X.gram(weights[batch.rows], loss.basis))
+        ridge = np.zeros_like(gram) + _ridge_matrix(loss)
+        self._blocks = ScoreBlocks(axes.T, [strength * gram + ridge for strength in strengths])
+        self._along: Array | None = None
+        by_score = theta.reshape(len(axes), -1)
+        is_cheap = len(axes) ** 3 <= _MOST_CORRECTED * len(gram)
+        if not (is_cheap and by_score[:, 1:].any() and np.isfinite(gram).all()):
+            return
+        spanning = np.vstack([np.eye(1, len(gram)), by_score])
+        sizes, mixing = np.linalg.eigh(spanning @ gram @ spanning.T)
+        is_real = sizes > 1e-6 * sizes[-1]
+        along = spanning.T @ mixing[:, is_real] / np.sqrt(sizes[is_real])
+        part = replace(loss, basis=along if loss.basis is None else loss.basis @ along)
+        true = Cholesky(part.evaluate(np.ravel(by_score @ gram @ along), hessian=True).hessian)
+        scores, columns = np.eye(len(axes)), np.eye(along.shape[1])
+        assumed = Cholesky(np.kron(between, columns) + np.kron(scores, along.T @ ridge @ along))
+        if is_real.any() and true.is_reliable() and assumed.is_reliable():
+            self._along, self._correction = along, true.inverse() - assumed.inverse()
+
+    def solve(self, right: Array) -> Array:
+        solution, along = self._blocks.solve(right), self._along
+        if along is not None:
+            corrected = self._correction.dot(np.ravel(right.reshape(-1, len(along)).dot(along)))
+            solution += np.ravel(corrected.reshape(-1, along.shape[1]).dot(along.T))
+        return solution
+
+    def is_reliable(self, precision: Any = np.float64) -> bool:
+        return self._blocks.is_reliable(precision)
+
+
+def class_blocks(curvature: Curvature) -> ScoreBlocks:
+    """Each class's own block of the Hessian. It suits classes that are nearly separated."""
+    loss, variances, coding = curvature.loss, curvature.variances, curvature.loss.family.coding
+    assert coding is not None
+    least = _NEGLIGIBLE_ROW * variances.mean(axis=1)
+
+    def grams(batch: Batch) -> Array:
+        own = variances[:, batch.rows]
+        counted = zip(own > least[:, None], own, strict=True)
+        return np.array([batch.X[rows].gram(weights[rows]) for rows, weights in counted])
+
+    blocks = loss.rows.reduce(grams)
+    if loss.basis is not None:
+        blocks = loss.basis.T @ blocks @ loss.basis
+    # The other classes stand in for the rows that were left out, and keep steps from running off.
+    blocks += _NEGLIGIBLE_ROW * blocks.mean(axis=0) + _ridge_matrix(loss)
+    blocks.reshape(len(blocks), -1)[:, :: blocks.shape[1] + 1] *= 1 + _LEAST_RIDGE
+    return ScoreBlocks(np.linalg.pinv(coding - coding.mean(axis=0)).T, list(blocks))
 
 
 def tree_floor(curvature: Curvature) -> ScoreBlocks:
@@ -63,9 +136,8 @@ def tree_floor(curvature: Curvature) -> ScoreBlocks:
 class Diagonal:
     """The Hessian's diagonal, with columns taken about their means so as to free the intercept."""
 
-    def __init__(self, curvature: Curvature) -> None:
-        loss, rows = curvature.loss, curvature.loss.rows
-        assert loss.ridge is not None
+    def __init__(self, curvature: Curvature, ridge: Array) -> None:
+        rows = curvature.loss.rows
         between, weights = curvature.between_scores()
         strengths, self._axes = np.linalg.eigh(np.nan_to_num(between))
         sums, squares, _ = rows.weighted_moments(weights)
@@ -76,19 +148,18 @@ class Diagonal:
             squares = np.maximum(squares - sums * self._means, _LEAST_RIDGE * squares)
         own = np.maximum(strengths, _LEAST_RIDGE * strengths[-1])[:, None] * squares
         self.inverse_floor = 1 / np.where(
-            loss.ridge > 0, np.maximum(loss.ridge, _LEAST_RIDGE * own), _UNPENALISED * own + 1e-300
+            ridge > 0, np.maximum(ridge, _LEAST_RIDGE * own), _UNPENALISED * own + 1e-300
         )
         # With fewer rows than columns, most eigenvalues equal the ridge. Dividing by the whole
         # diagonal would spread those out.
-        share = np.where(
-            loss.ridge > 0, min(SHARE[0] * (rows.n_rows / rows.n_columns) ** SHARE[1], 1.0), 1.0
-        )
-        self.inverse = 1 / (loss.ridge + share * own + 1e-300)
+        share = np.where(ridge > 0, min(0.5 * rows.n_rows / rows.n_columns, 1.0), 1.0)
+        self.inverse = 1 / (ridge + share * own + 1e-300)
         if rows.intercept:
             self.inverse_floor[:, 0] = self.inverse[:, 0]
 
     def solve(self, right: Array) -> Array:
-        solved = self._mixed(right) * self.inverse
+        solved = self._mixed(right)
+        solved *= self.inverse
         if self._means is not None:
             solved[:, 0] -= solved.dot(self._means)
         return np.ravel(solved if len(solved) == 1 else self._axes @ solved)
@@ -101,10 +172,11 @@ class Diagonal:
     def _mixed(self, vector: Array) -> Array:
         mixed = vector.reshape(len(self._axes), -1)
         mixed = mixed if len(mixed) == 1 else self._axes.T @ mixed
-        return mixed if self._means is None else mixed - mixed[:, :1] * self._means
-
-
-SHARE = [0.5, 1.0]
+        if self._means is None:
+            return mixed.copy()
+        centred = -mixed[:, :1] * self._means
+        centred += mixed
+        return np.asarray(centred)
 
 
 def _ridge_matrix(loss: Loss) -> Array:

@@ -20,6 +20,7 @@ from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.loop import PROMISED_ERROR
 from logitkit.typedefs import Array
 
+_MOST_AT_ONCE = 500
 _ROWS_CHANGED = (
     "Standard errors are not available: X was changed after the fit, before they were first "
     "asked for. Fit again, and read model.se before changing X."
@@ -39,8 +40,8 @@ class Covariance:
     @classmethod
     def of(cls, fit: Fit, optimum: Optimum, design: Design) -> Covariance:
         covariance = cls(fit, None if _refusal(fit) else optimum)
-        # A formula's matrix is ours alone, and too large to keep for nothing.
-        if isinstance(design.encoding, FormulaEncoding):
+        # A formula's matrix is ours alone, and not kept unless the wait for errors would be long.
+        if isinstance(design.encoding, FormulaEncoding) and fit.coef.size <= _MOST_AT_ONCE:
             covariance.settle()
         return covariance
 
@@ -106,7 +107,7 @@ def _compute(fit: Fit, optimum: Optimum) -> Array | None:
             and point.gradient @ factor.solve(point.gradient) < 2 * PROMISED_ERROR**2
         ):
             return None
-        inner = factor.solve(np.eye(len(theta)))
+        inner = factor.inverse()
         if fit.weighting == "sampling":
             inner = inner @ _meat(loss, theta) @ inner * (fit.n_used / max(fit.n_used - 1, 1))
         product = _to_raw(loss, _to_raw(loss, inner).T)

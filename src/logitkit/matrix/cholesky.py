@@ -38,11 +38,43 @@ class Cholesky:
             return 0.0
         return float((self._factor.diagonal() ** 2 / self._matrix.diagonal()).min())
 
-    def is_reliable(self, precision: Any = np.float64) -> bool:
+    def inverse(self) -> Array:
+        lower = np.tril(lapack.dpotri(self._factor, 1)[0])
+        inverse: Array = lower + lower.T
+        inverse.flat[:: len(lower) + 1] *= 0.5
+        return inverse
+
+    def is_reliable(self, precision: Any = np.float64, diagonal: Array | None = None) -> bool:
         """Whether the matrix is far from singular, whatever the units of its columns."""
         least_eigenvalue, least_diagonal = _LIMITS[precision]
-        diagonal = self._matrix.diagonal()
+        diagonal = self._matrix.diagonal() if diagonal is None else diagonal
         if not (self.exists and min(diagonal.tolist()) > least_diagonal):
             return False
         unit = self._factor / np.sqrt(diagonal)[:, None]
         return bool(lapack.dpocon(unit, 1.0, "L")[0] > least_eigenvalue)
+
+
+class BorderedCholesky:
+    """For a matrix that is diagonal outside its `shared` rows and columns, as a factor's Gram is.
+
+    The diagonal part is eliminated first, so the cost grows only in step with its size.
+    """
+
+    def __init__(self, columns: Array, diagonal: Array, shared: Array) -> None:
+        """`columns` are the matrix's shared ones; `diagonal` is read only at the others."""
+        self._shared, self._own = shared, np.delete(np.arange(len(columns)), shared)
+        self._roots, corner = np.sqrt(diagonal[self._own]), columns[shared]
+        self._border, self._diagonal = columns[self._own] / self._roots[:, None], corner.diagonal()
+        self._rest = Cholesky(corner - self._border.T.dot(self._border))
+
+    def solve(self, right: Array) -> Array:
+        own, solution = right[self._own] / self._roots, np.empty_like(right)
+        solution[self._shared] = rest = self._rest.solve(
+            right[self._shared] - own.dot(self._border)
+        )
+        solution[self._own] = (own - self._border.dot(rest)) / self._roots
+        return solution
+
+    def is_reliable(self, precision: Any = np.float64) -> bool:
+        is_clear = bool((self._roots**2 > _LIMITS[precision][1]).all())
+        return is_clear and self._rest.is_reliable(precision, self._diagonal)

@@ -23,13 +23,17 @@ class Dense:
         self._single = values.dtype == np.float32
 
     @classmethod
-    def centred(cls, raw: Array, centre: Array, intercept: bool, dtype: Any) -> Dense:
+    def centred(
+        cls, raw: Array, centre: Array, intercept: bool, dtype: Any, by_column: bool = False
+    ) -> Dense:
         """A copy of `raw - centre`, after a column of ones if there is an intercept."""
         n, p = raw.shape
-        by_column = p <= _NARROW or abs(raw.strides[0]) < abs(raw.strides[1])
+        by_column |= p <= _NARROW or abs(raw.strides[0]) < abs(raw.strides[1])
         values = np.empty((n, p + intercept), dtype, order="F" if by_column else "C")
         if intercept:
             values[:, 0] = 1.0
+        if raw.dtype == dtype == np.float32 and (centre.astype(dtype) == centre).all():
+            centre = centre.astype(dtype)  # the same difference, without two conversions
         np.subtract(raw, centre, out=values[:, int(intercept) :], casting="unsafe")
         return cls(values)
 
@@ -117,7 +121,7 @@ def add_moments(first: Array, second: Array) -> Array:
 def can_sweep(raw: Array) -> bool:
     """Whether the compiled kernels can read `raw` where it lies."""
     return (
-        raw.dtype in (np.float64, np.float32)
+        (raw.dtype in (np.float64, np.float32) or (raw.dtype.kind in "iu" and raw.dtype.isnative))
         and raw.flags.aligned
         and min(raw.strides) == raw.itemsize
     )

@@ -24,7 +24,7 @@ _CACHE_LINE_BYTES = 64
 _COLUMN_TILE_CELLS = 65_536
 _GATHER_ROWS = 64
 _SHORT_ROW_BYTES = 1024
-_CLASS_TILE_ROWS = 96
+_CLASS_TILE_ROWS = 64
 
 
 def sweep(
@@ -59,11 +59,11 @@ def sweep_classes(
     weights: Array | None,
 ) -> tuple[float, Array]:
     """`sweep` with a row of slopes, and of sums, for each class."""
-    coef = np.ascontiguousarray(np.column_stack([constants, slopes]).T)
+    coef = np.ascontiguousarray(np.column_stack([constants, slopes]))
     sums = np.zeros_like(coef)
     weights = ABSENT if weights is None else weights
     total = _by_tiles(*_flattened(raw), centre, coef, row_function.ctypes, y, weights, sums)
-    return total, sums.T
+    return total, sums
 
 
 def moments(raw: Array, centre: Array, weights: Array) -> Array:
@@ -242,11 +242,9 @@ def _by_tiles(
     x: Any, row_step: int, column_step: int, centre: Any, coef: Any, function: Any, y: Any,
     weights: Any, sums: Any,
 ) -> float:  # fmt: skip
-    n, p, classes = len(y), uint64(len(centre)), coef.shape[1]
-    height = _CLASS_TILE_ROWS
-    tile, by_row = np.ones((height, len(coef))), np.empty((height, classes))
-    by_class, part = np.empty((classes, height)), np.empty_like(sums)
-    outcomes, shares, total = np.zeros(height), np.zeros(height), 0.0
+    n, p, height = len(y), uint64(len(centre)), _CLASS_TILE_ROWS
+    tile, scores = np.ones((height, coef.shape[1])), np.empty((len(coef), height))
+    part, outcomes, shares, total = np.empty_like(sums), np.zeros(height), np.zeros(height), 0.0
     for first in range(0, n, height):
         count = min(height, n - first)
         for i in range(height):  # a short tile keeps earlier rows, without weight
@@ -263,15 +261,12 @@ def _by_tiles(
                 start = j * uint64(column_step) + uint64(first)
                 for i in range(uint64(count)):
                     tile[i, j + uint64(1)] = x[start + i] - centre[j]
-        np.dot(tile, coef, by_row)
-        for k in range(uint64(classes)):
-            for i in range(uint64(height)):
-                by_class[k, i] = by_row[i, k]
-        total += function(by_class.ctypes, outcomes.ctypes, shares.ctypes, height, classes)
-        np.dot(tile.T, by_class.T, part)
-        for j in range(uint64(len(coef))):
-            for k in range(uint64(classes)):
-                sums[j, k] += part[j, k]
+        np.dot(coef, tile.T, scores)
+        total += function(scores.ctypes, outcomes.ctypes, shares.ctypes, height, len(coef))
+        np.dot(scores, tile, part)
+        for k in range(uint64(len(coef))):
+            for j in range(p + uint64(1)):
+                sums[k, j] += part[k, j]
     return total
 
 
@@ -291,7 +286,8 @@ def _moments(
                 largest[j] = max(largest[j], abs(value))
         return
     for j in range(p):
-        start, total, square, most = j * uint64(column_step), 0.0, 0.0, 0
+        start, total, square = j * uint64(column_step), 0.0, 0.0
+        most: Any = 0
         for i in range(n):
             value = _minus(x[start + i], centre[j])
             total += weights[i] * value

@@ -42,7 +42,9 @@ def root_from_gram(X: Sparse, weights: Array) -> Array:
         residual[np.arange(len(others)), others] = 1.0
         for _ in range(2):  # least squares on the clear columns, refined from the rows
             residual[:, clear] = -solve_triangular(triangle, root[:rank, others]).T
-            along = sum(part.transposed_product(w * part.product(residual)) for part, w in pieces)
+            along = np.zeros_like(residual)
+            for part, w in pieces:
+                along += part.transposed_product(w * part.product(residual))
             root[:rank, others] += solve_triangular(triangle, along[:, clear].T, trans="T")
         rests = ((np.sqrt(w) * part.product(residual)).T for part, w in pieces)
         rest = functools.reduce(stack_roots, rests, np.zeros((len(others), len(others))))

@@ -31,6 +31,7 @@ class Sparse:
     dense_at: Array  # the columns that `dense` holds, which have no entries
     shift: int = 0  # 1 if an intercept comes before the column that has index 0
     compiled: bool = False
+    exclusive: range = range(0)  # indices of which no row has more than one: a factor's
     transposed: Any = None  # the same entries by column, if the user's matrix was stored so
 
     @classmethod
@@ -57,15 +58,6 @@ class Sparse:
         span = slice(self.starts[0], self.starts[-1])
         parts = (self.data[span], self.indices[span], self.starts - self.starts[0])
         return sparse.csr_array(parts, shape=(len(self), self.n_columns - self.shift))
-
-    @cached_property
-    def csc(self) -> Any:
-        """`csr` by columns, with each cell stored once."""
-        if self.transposed is not None and self.transposed.has_canonical_format:
-            return self.transposed
-        csc = self.csr.tocsc()
-        csc.sum_duplicates()
-        return csc
 
     def __getitem__(self, rows: slice | Array) -> Sparse:
         """Some rows. A slice of them is not copied."""
@@ -94,7 +86,7 @@ class Sparse:
 
     def centred(self, centre: Array, intercept: bool, compiled: bool) -> Sparse:
         """As `Dense.centred`. Only the dense block may have a centre."""
-        dense = Dense.centred(self.dense.values, centre[self.dense_at], intercept, np.float64)
+        dense = Dense.centred(self.dense.values, centre[self.dense_at], intercept, np.float64, True)
         at = np.concatenate([np.zeros(int(intercept), np.intp), self.dense_at + intercept])
         return replace(
             self, n_columns=self.n_columns + intercept, dense=dense, dense_at=at,
@@ -129,23 +121,13 @@ class Sparse:
         sums[..., self.dense_at] = self.dense.transposed_product(per_row)
         return sums
 
-    def sweep(
-        self, coef: Array, row_function: Any, y: Array, weights: Array | None, offset: Array | None
-    ) -> tuple[float, Array]:
-        """The sum of a compiled row function of one score, and Xᵀ times its residuals."""
-        scores = self.dense.product(coef[self.dense_at])
-        if offset is not None:
-            scores += offset
-        total, sums = _kernels().sweep(self, coef, scores, row_function, y, weights)
-        sums[self.dense_at] = self.dense.transposed_product(scores)
-        return total, sums
-
     def moments(self, weights: Array) -> Array:
         moments = np.zeros((3, self.n_columns))
         if self.compiled:
             moments[:, self.shift :] = _kernels().moments(self, weights)
         elif self.csr.nnz:
-            csc = self.csc.astype(np.float64)
+            csc = self.csr.tocsc().astype(np.float64)
+            csc.sum_duplicates()
             largest = np.ravel(abs(csc).max(axis=0).toarray())
             moments[:, self.shift :] = weights @ csc, weights @ csc.power(2), largest
         moments[:, self.dense_at] = self.dense.moments(weights)
@@ -155,14 +137,30 @@ class Sparse:
         if basis is not None:
             root = self.gram_root(weights) @ basis
             return np.asarray(root.T @ root)
-        if self.compiled:
-            return np.asarray(_kernels().gram(self, weights))
-        gram = np.zeros((self.n_columns, self.n_columns))
-        weighted = sparse.diags_array(weights) @ self.csr
-        gram[self.shift :, self.shift :] = (self._csr_t @ weighted).toarray()
-        gram[self.dense_at] = self.transposed_product(self.dense.values.T * weights)
-        gram[:, self.dense_at] = gram[self.dense_at].T
+        sums, shared = self.bordered_gram(weights), self.shared_columns()
+        gram = np.diag(sums[:, -1])
+        gram[:, shared], gram[shared] = sums[:, :-1], sums[:, :-1].T
         return gram
+
+    def shared_columns(self) -> Array:
+        """All but the exclusive ones, with the dense block first."""
+        is_other = np.ones(self.n_columns, bool)
+        is_other[self.dense_at] = False
+        is_other[self.shift :][self.exclusive.start : self.exclusive.stop] = False
+        return np.concatenate([self.dense_at, np.flatnonzero(is_other)])
+
+    def bordered_gram(self, weights: Array) -> Array:
+        """The Gram's shared columns, then one that holds its diagonal at the exclusive ones."""
+        if self.compiled:
+            return np.asarray(_kernels().bordered_gram(self, weights))
+        shared, width = self.shared_columns(), len(self.dense_at)
+        among = self._csr_t @ (sparse.diags_array(weights) @ self.csr)
+        sums = np.zeros((self.n_columns, len(shared) + 1))
+        sums[self.shift :, -1] = among.diagonal()
+        sums[self.shift :, width:-1] = among[:, shared[width:] - self.shift].toarray()
+        sums[:, :width] = self.transposed_product(self.dense.values.T * weights).T
+        sums[self.dense_at, :-1] = sums[shared, :width].T
+        return sums
 
     def grams(self, weights: Array, basis: Array | None = None) -> Array:
         return np.array([self.gram(row, basis) for row in weights])

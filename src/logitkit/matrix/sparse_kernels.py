@@ -13,7 +13,7 @@ from logitkit.typedefs import Array
 if TYPE_CHECKING:
     from logitkit.matrix.sparse import Sparse
 
-_TILE_ROWS = 32
+_TILE_ENTRIES = 4096
 _GRAM_TILE_ROWS = 256
 
 
@@ -30,14 +30,17 @@ def transposed_product(X: Sparse, per_row: Array) -> Array:
 
 
 def sweep(
-    X: Sparse, coef: Array, scores: Array, row_function: Any, y: Array, weights: Array | None
-) -> tuple[float, Array]:
-    """`scores` start as the dense block's part, and end as the residuals."""
-    sums, weights = np.zeros(X.n_columns), ABSENT if weights is None else weights
-    slopes = np.ascontiguousarray(coef[X.shift :])
-    return _sweep(
-        entries(X), slopes, scores, row_function.ctypes, y, weights, sums[X.shift :]
-    ), sums
+    X: Sparse, coef: Array, function: Any, y: Array, weights: Array | None, offset: Array | None,
+    products: Array,
+) -> tuple[float, Array]:  # fmt: skip
+    sums, dense_sums = np.zeros(X.n_columns), np.zeros(len(X.dense_at))
+    per_row = (y, ABSENT if weights is None else weights, ABSENT if offset is None else offset)
+    total = _sweep(
+        entries(X), np.ascontiguousarray(coef[X.shift :]), np.ascontiguousarray(X.dense.values.T),
+        coef[X.dense_at], function.ctypes, per_row, products, sums[X.shift :], dense_sums,
+    )  # fmt: skip
+    sums[X.dense_at] = dense_sums
+    return total, sums
 
 
 def moments(X: Sparse, weights: Array) -> Array:
@@ -46,33 +49,58 @@ def moments(X: Sparse, weights: Array) -> Array:
     return sums[:, :3].T
 
 
-def gram(X: Sparse, weights: Array) -> Array:
-    matrix, crossed = np.zeros((X.n_columns, X.n_columns)), np.zeros((X.n_columns, len(X.dense_at)))
-    columns = np.ascontiguousarray(X.dense.values.T)
-    _gram(entries(X), X.shift, columns, X.dense_at, np.ascontiguousarray(weights), matrix, crossed)
-    matrix[:, X.dense_at], matrix[X.dense_at] = crossed, crossed.T
-    return matrix
+def bordered_gram(X: Sparse, weights: Array) -> Array:
+    shared, width = X.shared_columns(), len(X.dense_at)
+    slots = np.full(X.n_columns, -1)
+    slots[shared] = np.arange(len(shared))
+    sums = np.zeros((X.n_columns, len(shared) + 1))
+    columns, weights = np.ascontiguousarray(X.dense.values.T), np.ascontiguousarray(weights)
+    corner = np.zeros((width, width))
+    _gram(entries(X), slots[X.shift :], columns, weights, corner, sums[X.shift :])
+    sums[X.dense_at, :width] = corner
+    # Each pair of shared columns was added on one side of the diagonal.
+    square = sums[shared, :-1]
+    sums[shared, :-1] = square + square.T + np.diag(sums[shared, -1])
+    return sums
 
 
-def entries(X: Any) -> tuple[Array, Array, Array]:
-    """Read-only and unsigned, so that users' matrices and ours share one compiled kernel."""
+def count_entries(X: Sparse) -> Array:
+    counts = np.zeros(X.n_columns, np.intp)
+    _count_entries(entries(X), counts)
+    return counts
+
+
+def scatter(X: Sparse, first_row: int, cursors: Array, rows: Array, values: Array) -> None:
+    """Write out the columns whose cursors are not negative. Repeats leave zeros behind."""
+    _scatter(entries(X), first_row, cursors, cursors.copy(), rows, values)
+
+
+def entries(X: Any) -> tuple[Array, ...]:
     starts = X.starts if hasattr(X, "starts") else X.indptr
-    views = (
-        starts.view(f"u{starts.itemsize}"),
-        X.indices.view(f"u{X.indices.itemsize}"),
-        X.data[:],
+    return read_only(
+        starts.view(f"u{starts.itemsize}"), X.indices.view(f"u{X.indices.itemsize}"), X.data
     )
+
+
+def read_only(*arrays: Array) -> tuple[Array, ...]:
+    """So that users' read-only matrices and ours share one compiled kernel."""
+    views = tuple(array.view() for array in arrays)
     for view in views:
         view.flags.writeable = False
     return views
 
 
-@inlined(fastmath={"reassoc", "contract"}, _nrt=False)
-def dot_line(matrix: Any, line: int, vector: Any) -> float:
-    """A row of a CSR matrix, or a column of a CSC one, times a vector."""
+@inlined(fastmath={"contract"}, _nrt=False)
+def dot_line(matrix: Any, line: Any, vector: Any) -> float:
     starts, indices, data = matrix
-    at, stop, one = uint64(starts[line]), uint64(starts[line + 1]), uint64(1)
-    # Written out in fours: the gathers that the compiler would choose are slower.
+    at = uint64(line)
+    return dot_entries(indices, data, uint64(starts[at]), uint64(starts[at + uint64(1)]), vector)
+
+
+@inlined(fastmath={"contract"}, _nrt=False)
+def dot_entries(indices: Any, data: Any, at: Any, stop: Any, vector: Any) -> float:
+    one = uint64(1)
+    # Written out in fours: left free to reorder, the compiler would choose slower gathers.
     a = b = c = d = 0.0
     while at + uint64(4) <= stop:
         a += data[at] * vector[indices[at]]
@@ -89,23 +117,40 @@ def dot_line(matrix: Any, line: int, vector: Any) -> float:
 @inlined(fastmath={"contract"}, _nrt=False)
 def add_line(matrix: Any, line: int, factor: float, vector: Any) -> None:
     starts, indices, data = matrix
-    for at in range(uint64(starts[line]), uint64(starts[line + 1])):
+    for at in range(uint64(starts[uint64(line)]), uint64(starts[uint64(line) + uint64(1)])):
         vector[indices[at]] += factor * data[at]
 
 
 @kernel
 def _sweep(
-    matrix: Any, slopes: Any, scores: Any, function: Any, y: Any, weights: Any, sums: Any
-) -> float:
-    total, ones = 0.0, np.ones(_TILE_ROWS)
-    for first in range(0, len(scores), _TILE_ROWS):
-        stop = min(first + _TILE_ROWS, len(scores))
-        for i in range(first, stop):
-            scores[i] += dot_line(matrix, i, slopes)
+    matrix: Any, slopes: Any, dense: Any, dense_slopes: Any, function: Any, per_row: Any,
+    products: Any, sums: Any, dense_sums: Any,
+) -> float:  # fmt: skip
+    y, weights, offset = per_row
+    # A tile's entries are read twice, and should still be in cache the second time.
+    per_line = (matrix[0][-1] - matrix[0][0]) // len(y) + 1
+    height = int(min(max(_TILE_ENTRIES // per_line, 8), 1024))
+    total, scores, ones = 0.0, np.empty(height), np.ones(height)
+    for first in range(0, len(y), height):
+        top, count = uint64(first), uint64(min(height, len(y) - first))
+        for i in range(count):
+            scores[i] = dot_line(matrix, top + i, slopes)
+        for a in range(uint64(len(dense))):
+            for i in range(count):
+                scores[i] += dense[a, top + i] * dense_slopes[a]
+        for i in range(count):
+            products[top + i] = scores[i]
+        for i in range(count if len(offset) else uint64(0)):
+            scores[i] += offset[top + i]
         shares = weights[first:].ctypes if len(weights) else ones.ctypes
-        total += function(scores[first:].ctypes, y[first:].ctypes, shares, stop - first, 1)
-        for i in range(first, stop):
-            add_line(matrix, i, scores[i], sums)
+        total += function(scores.ctypes, y[first:].ctypes, shares, count, 1)
+        for i in range(count):
+            add_line(matrix, top + i, scores[i], sums)
+        for a in range(uint64(len(dense))):
+            part = 0.0
+            for i in range(count):
+                part += dense[a, top + i] * scores[i]
+            dense_sums[a] += part
     return total
 
 
@@ -145,6 +190,30 @@ def _add_transposed(matrix: Any, per_row: Any, sums: Any) -> None:
 
 
 @kernel
+def _count_entries(matrix: Any, counts: Any) -> None:
+    starts, indices, _ = matrix
+    for at in range(uint64(starts[0]), uint64(starts[-1])):
+        counts[indices[at]] += 1
+
+
+@kernel
+def _scatter(matrix: Any, first: int, begins: Any, cursors: Any, rows: Any, values: Any) -> None:
+    starts, indices, data = matrix
+    for i in range(len(starts) - 1):
+        for at in range(uint64(starts[i]), uint64(starts[i + 1])):
+            j = indices[at]
+            place = cursors[j]
+            if place < 0:
+                continue
+            if place > begins[j] and rows[uint64(place - 1)] == first + i:
+                values[uint64(place - 1)] += data[at]
+            else:
+                rows[uint64(place)] = first + i
+                values[uint64(place)] = data[at]
+                cursors[j] = place + 1
+
+
+@kernel
 def _moments(matrix: Any, weights: Any, sums: Any) -> None:
     """The last two columns of `sums` remember a cell, in case it is stored more than once."""
     starts, indices, data = matrix
@@ -159,12 +228,10 @@ def _moments(matrix: Any, weights: Any, sums: Any) -> None:
 
 
 @kernel
-def _gram(
-    matrix: Any, shift: int, dense: Any, dense_at: Any, weights: Any, gram: Any, crossed: Any
-) -> None:
-    """`crossed` gets the columns of the Gram that belong to the dense block."""
+def _gram(matrix: Any, slots: Any, dense: Any, weights: Any, corner: Any, sums: Any) -> None:
+    """`corner` gets the dense block's own Gram, below its diagonal and half of that."""
     starts, indices, data = matrix
-    width, size, skip = uint64(len(dense)), len(gram), uint64(shift)
+    width, last = uint64(len(dense)), uint64(sums.shape[1] - 1)
     tile, row = np.empty((len(dense), _GRAM_TILE_ROWS)), np.empty(len(dense))
     for first in range(0, len(weights), _GRAM_TILE_ROWS):
         top, count = uint64(first), uint64(min(_GRAM_TILE_ROWS, len(weights) - first))
@@ -175,21 +242,19 @@ def _gram(
                 total = 0.0
                 for i in range(count):
                     total += tile[b, i] * dense[a, top + i]
-                crossed[dense_at[a], b] += total
-                crossed[dense_at[b], a] = crossed[dense_at[a], b]
+                corner[a, b] += total if a != b else 0.5 * total
         for i in range(count):
             for a in range(width):
                 row[a] = tile[a, i]
             start, weight = uint64(starts[top + i]), weights[top + i]
             for at in range(start, uint64(starts[top + i + uint64(1)])):
-                j, value = indices[at] + skip, np.float64(data[at])
+                j, value = indices[at], np.float64(data[at])
                 for a in range(width):
-                    crossed[j, a] += value * row[a]
+                    sums[j, a] += value * row[a]
                 for other in range(start, at):
-                    gram[j, indices[other] + skip] += weight * value * data[other]
-                gram[j, j] += 0.5 * weight * value * value
-    # Each pair was added on one side of the diagonal; in blocks, to stay in cache.
-    for top in range(0, size, 16):
-        for j in range(uint64(min(top + 16, size))):
-            for i in range(max(uint64(top), j), uint64(min(top + 16, size))):
-                gram[i, j] = gram[j, i] = gram[i, j] + gram[j, i]
+                    k, product = indices[other], weight * value * data[other]
+                    if slots[k] >= 0:
+                        sums[j, uint64(slots[k])] += product
+                    else:
+                        sums[k, uint64(slots[j])] += product
+                sums[j, last] += weight * value * value

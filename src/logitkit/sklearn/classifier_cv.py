@@ -210,7 +210,7 @@ class LogisticRegressionCV(Classifier):
         if has_cs and has_alphas:
             raise InputError("Set Cs or alphas, which are 1 / Cs, but not both.")
         given = self.Cs if has_cs else self.alphas if has_alphas else 10
-        if isinstance(given, Integral) and 0 < given <= MAX_ALPHAS:
+        if isinstance(given, Integral) and 0 < int(given) <= MAX_ALPHAS:
             return _inverse(np.logspace(-4, 4, int(given)))
         values = np.array(given, np.float64)
         strengths = _inverse(values) if has_cs else values

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from logitkit.compiler import ABSENT
+from logitkit.data.column_store import ColumnStore
 from logitkit.data.threads import map_in_order
 from logitkit.hessian.curvature import Curvature
-from logitkit.matrix.sparse_kernels import entries
 from logitkit.penalty import Penalty
 from logitkit.solvers import descent_kernels
 from logitkit.solvers.conjugate_gradients import conjugate_gradients
@@ -21,31 +21,31 @@ from logitkit.solvers.loop import Proposal
 from logitkit.typedefs import Array
 
 _SWEEPS_PER_ROUND, _CONJUGATE_STEPS = 10, 40
-TUNE = [1e-3, 1e-2]
+_TASKS = 4
+# What descent may leave undone: a share of `enough` at the end, and of the gain before that.
+_FINAL_SHARE, _ROUGH_SHARE = 2e-4, 0.07
 
 
 class ColumnModel:
     """The loss near one point, as a function of the `chosen` coefficients."""
 
-    def __init__(self, curvature: Curvature, chosen: Array, max_sweeps: int) -> None:
+    def __init__(
+        self, curvature: Curvature, store: ColumnStore, chosen: Array, max_sweeps: int
+    ) -> None:
         self.chosen, self.sweeps_left = chosen, max_sweeps
         rows, variances = curvature.loss.rows, np.atleast_2d(curvature.variances)
         classes, columns = np.divmod(chosen, rows.n_columns)
         self._is_slope = columns >= rows.intercept
-        csc, dense, places = rows.by_columns(columns[self._is_slope] - rows.intercept)
+        entries = store.get(columns[self._is_slope] - rows.intercept)
         diagonal, q = curvature.diagonal_less_outer
-        self._shape = diagonal.shape
-        self._columns = (
-            entries(csc), dense, places, classes[self._is_slope], diagonal, q, np.ones(rows.n_rows),
-        )  # fmt: skip
-        squares, crossed = np.empty(len(places)), np.empty((len(places), len(variances)))
+        self._columns = (entries, classes[self._is_slope], diagonal, q)
+        size = len(entries[0])
+        squares, crossed = np.empty(size), np.empty((size, len(variances)))
 
-        def add_up(part: slice) -> None:
-            sums = (part.start, squares[part], crossed[part])
-            descent_kernels.column_sums(self._columns, variances, *sums)
+        def add_up(first: int) -> None:
+            descent_kernels.column_sums(self._columns, variances, first, _TASKS, squares, crossed)
 
-        edges = np.unique(np.linspace(0, 1, 5) ** 3 * len(places) // 1).astype(np.intp)
-        list(map_in_order(add_up, list(itertools.starmap(slice, itertools.pairwise(edges)))))
+        list(map_in_order(add_up, range(_TASKS)))
         own = classes[~self._is_slope]
         corner = np.diag(variances.sum(axis=1))
         if len(q):
@@ -66,7 +66,7 @@ class ColumnModel:
         )
         x, state = origin.copy(), self._state()
         # A fixed order can be very slow on correlated columns.
-        shuffle, settled, total = np.random.default_rng(0).permutation, False, 0.0
+        shuffle, settled, total, last = np.random.default_rng(0).permutation, False, 0.0, np.inf
         for sweep in range(1, self.sweeps_left + 1):
             self.sweeps_left -= 1
             gained = descent_kernels.descend_columns(
@@ -74,8 +74,9 @@ class ColumnModel:
                 shuffle(len(x)),
             )  # fmt: skip
             total += gained
-            settled = gained <= TUNE[0] * max(total, 1e-3 * enough)
-            if settled or (total > enough and gained <= TUNE[1] * total):
+            left, last = gained / max(1 - gained / last, 1e-3), gained
+            settled = left <= _FINAL_SHARE * enough and gained <= 0.1 * total
+            if settled or (total > enough and left <= _ROUGH_SHARE * total):
                 break
             if sweep % _SWEEPS_PER_ROUND == 0:
                 x, state = self._solve_on_support(origin, reduced, own, x), self._state()
@@ -104,7 +105,7 @@ class ColumnModel:
             trial, state = np.clip(x + length * inner.solution, low, high), self._state()
             descent_kernels.apply_moves(self._columns, self._borders, state, trial - x, ABSENT)
             if slopes.dot(trial - x) + self._half_square(state) + penalty.change(x, trial) < 0:
-                return trial
+                return np.asarray(trial)
         return x
 
     def _times(self, moves: Array) -> Array:
@@ -113,10 +114,14 @@ class ColumnModel:
         return products
 
     def _state(self) -> tuple[Array, Array, Array]:
-        return np.zeros(self._shape), np.zeros(self._shape[1]), np.zeros(self._borders.shape[1])
+        return (
+            np.zeros(shape := self._columns[2].shape),
+            np.zeros(shape[1]),
+            np.zeros(self._borders.shape[1]),
+        )
 
     def _half_square(self, state: Any) -> float:
         """dᵀHd / 2 for the moves d that made this state."""
         scaled, outer, border = state
-        change = np.divide(scaled, self._columns[4], out=np.zeros_like(scaled), where=scaled != 0)
+        change = np.divide(scaled, self._columns[2], out=np.zeros_like(scaled), where=scaled != 0)
         return 0.5 * float(np.vdot(scaled, change) - outer.dot(outer) - border.dot(border))

@@ -8,7 +8,7 @@ import numpy as np
 from numba import uint64
 
 from logitkit.compiler import inlined, kernel
-from logitkit.matrix.sparse_kernels import dot_line
+from logitkit.matrix.sparse_kernels import dot_entries
 
 
 @inlined(_nrt=False)
@@ -41,42 +41,33 @@ def descend_gram(gram: Any, slopes: Any, x: Any, penalty: Any, sweeps: int, shar
             return
 
 
-# In what follows, coefficient a belongs to the score classes[a] and to the column places[a]:
-# of the CSC matrix or, if negative, of the dense block. A row's Hessian is diag(D) - qqᵀ. With
-# u the change in its scores, the state holds D·u, qᵀu, and the intercepts' share, `borders`ᵀx.
+# In what follows, coefficient a belongs to the score classes[a], and its column is the entries
+# from starts[a] to stops[a]. A row's Hessian is diag(D) - qqᵀ. With u the change in its scores,
+# the state holds D·u, qᵀu, and the intercepts' share, which is `borders`ᵀ times the moves.
 
 
-@inlined(fastmath={"reassoc", "contract"}, _nrt=False)
-def _dot(csc: Any, dense: Any, j: int, first: Any, second: Any) -> float:
-    starts, indices, data = csc
+@inlined(fastmath={"contract"}, _nrt=False)
+def _dot(entries: Any, a: int, first: Any, second: Any) -> float:
+    starts, stops, rows, values = entries
     total = 0.0
-    if j < 0:
-        for i in range(uint64(len(first))):
-            total += dense[~j, i] * first[i] * second[i]
-    else:
-        for at in range(uint64(starts[j]), uint64(starts[j + 1])):
-            total += data[at] * first[indices[at]] * second[indices[at]]
+    for at in range(starts[a], stops[a]):
+        total += values[at] * first[rows[at]] * second[rows[at]]
     return total
 
 
 @inlined(fastmath={"contract"}, _nrt=False)
-def _add(csc: Any, dense: Any, j: int, move: float, factors: Any, vector: Any) -> None:
-    starts, indices, data = csc
-    if j < 0:
-        for i in range(uint64(len(vector))):
-            vector[i] += move * dense[~j, i] * factors[i]
-    else:
-        for at in range(uint64(starts[j]), uint64(starts[j + 1])):
-            vector[indices[at]] += move * data[at] * factors[indices[at]]
+def _add(entries: Any, a: int, move: float, factors: Any, vector: Any) -> None:
+    starts, stops, rows, values = entries
+    for at in range(starts[a], stops[a]):
+        vector[rows[at]] += move * values[at] * factors[rows[at]]
 
 
 @inlined()
 def _row_of_hessian(columns: Any, a: int, borders: Any, state: Any) -> float:
-    csc, dense, places, classes, _, q, ones = columns
-    j, k = places[a], classes[a]
-    total = _dot(csc, dense, j, state[0][k], ones) if j < 0 else dot_line(csc, j, state[0][k])
+    entries, classes, _, q = columns
+    total = dot_entries(entries[2], entries[3], entries[0][a], entries[1][a], state[0][classes[a]])
     if len(q):
-        total -= _dot(csc, dense, j, q[k], state[1])
+        total -= _dot(entries, a, q[classes[a]], state[1])
     for c in range(borders.shape[1]):
         total -= borders[a, c] * state[2][c]
     return total
@@ -84,33 +75,34 @@ def _row_of_hessian(columns: Any, a: int, borders: Any, state: Any) -> float:
 
 @inlined()
 def _apply(columns: Any, a: int, move: float, borders: Any, state: Any) -> None:
-    csc, dense, places, classes, diagonal, q, _ = columns
-    j, k = places[a], classes[a]
-    _add(csc, dense, j, move, diagonal[k], state[0][k])
+    entries, classes, diagonal, q = columns
+    _add(entries, a, move, diagonal[classes[a]], state[0][classes[a]])
     if len(q):
-        _add(csc, dense, j, move, q[k], state[1])
+        _add(entries, a, move, q[classes[a]], state[1])
     for c in range(borders.shape[1]):
         state[2][c] += move * borders[a, c]
 
 
+@inlined(fastmath=False)
+def _in_order(total: float, part: float) -> float:
+    # Left free to reorder a sum, the compiler would choose slower gathers.
+    return total + part
+
+
 @kernel
-def column_sums(columns: Any, variances: Any, first: int, squares: Any, crossed: Any) -> None:
-    """From coefficient `first` on: the Hessian's diagonal, and its entries for the intercepts."""
-    (starts, indices, data), dense, places, classes, _, q, _ = columns
-    for a in range(len(squares)):
-        j, k = places[first + a], classes[first + a]
+def column_sums(
+    columns: Any, variances: Any, first: int, step: int, squares: Any, crossed: Any
+) -> None:
+    """For every `step`th coefficient: the Hessian's diagonal, and its entries for intercepts."""
+    (starts, stops, rows, values), classes, _, q = columns
+    for a in range(first, len(squares), step):
+        k = classes[a]
         weights, total, square = variances[k], 0.0, 0.0
-        if j < 0:
-            for i in range(uint64(len(weights))):
-                total += dense[~j, i] * weights[i]
-                square += dense[~j, i] * dense[~j, i] * weights[i]
-        else:
-            for at in range(uint64(starts[j]), uint64(starts[j + 1])):
-                part = data[at] * weights[indices[at]]
-                total += part
-                square += part * data[at]
+        for at in range(starts[a], stops[a]):
+            part = values[at] * weights[rows[at]]
+            total, square = _in_order(total, part), _in_order(square, part * values[at])
         for c in range(len(q)):
-            crossed[a, c] = -_dot(columns[0], dense, j, q[k], q[c])
+            crossed[a, c] = -_dot(columns[0], a, q[k], q[c])
         squares[a], crossed[a, k] = square, total
 
 

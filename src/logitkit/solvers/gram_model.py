@@ -34,7 +34,7 @@ class GramModel:
 
     def minimise(self, start: Array, gradient: Array, penalty: Penalty, enough: float) -> Proposal:
         """Exact where it gains less than `enough`; a larger step is only roughly the best."""
-        x, slopes, solved = start.copy(), gradient.copy(), False
+        x, slopes = start.copy(), gradient.copy()
         scale = self._matrix.diagonal() + penalty.ridge + 1e-300
         for rounds in range(_MAX_ROUNDS + 1):
             slope = penalty.slope(x, slopes)
@@ -42,12 +42,9 @@ class GramModel:
             inside = (low < x) & (x < high)
             gain = -0.5 * float((gradient + slopes).dot(x - start)) - penalty.change(start, x)
             waiting = float((slope * slope / scale).dot(~inside))
-            exact = solved and waiting <= 1e-6 * enough
-            if (
-                exact
-                or rounds == _MAX_ROUNDS
-                or (solved and gain > enough and waiting < 1e-3 * gain)
-            ):
+            exact = rounds > 0 and waiting <= 1e-6 * enough
+            is_good_enough = rounds and gain > enough and waiting < 1e-3 * gain
+            if exact or is_good_enough or rounds == _MAX_ROUNDS:
                 break
             if self._is_large and len(x) > 50 and waiting:
                 from logitkit.solvers.descent_kernels import descend_gram
@@ -58,7 +55,6 @@ class GramModel:
                 free = np.flatnonzero((low < x) & (x < high))
             else:
                 free = np.flatnonzero(inside | (slope != 0))
-            solved = True
             while len(free):
                 factor = self._factor(free, penalty.ridge[free])
                 if self.precision is np.float32 and factor.least_pivot() < _LEAST_SINGLE_PIVOT:

@@ -23,6 +23,9 @@ PROMISED_GAP = 1e-7
 # proves that the optimum is finite: under separation some score always moves by about 1.
 TRUSTED_SHIFT = 0.05
 
+# A row on the wrong side has a loss of ln 2 or more, so a total this low suggests separation.
+NO_ROW_WRONG = 0.1
+
 
 class Smooth(Protocol):
     """What a solver may ask of the function that it minimises."""

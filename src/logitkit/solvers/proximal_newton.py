@@ -21,9 +21,10 @@ from logitkit.solvers.loop import State, Status
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
+    from logitkit.data.column_store import ColumnStore
     from logitkit.solvers.column_model import ColumnModel
 
-_FEW = 40
+_FEW, _MANY, _ROWS_PER_ENTRANT = 40, 1500, 12
 _NEARLY_IN = 0.95
 _SMALL_GRAM, _MAX_GRAM = 500, 4000
 _MAX_SWEEPS = 300
@@ -47,86 +48,117 @@ class ProximalNewton:
             yield State(self.point.theta, self.point.loss, Status.NOT_FINITE)
         last_gain = math.inf
         while True:
-            theta, value, gradient, _ = point = self.point
-            aim = tolerance * (value + penalty.value(theta))
-            wanted, complete = _working_set(point, penalty)
+            theta, value, _, _ = point = self.point
+            wanted, complete = _working_set(point, penalty, self.loss.rows.n_rows)
             if not len(wanted):
                 yield State(theta, value, Status.CONVERGED)
-            model = self._model_of(wanted, penalty)
-            chosen, enough = model.chosen, aim / _LEAST_MISFIT**2
-            own = penalty[chosen]
-            proposal = model.minimise(theta[chosen], gradient[chosen], own, enough)
-            target, gain = theta.copy(), proposal.gain
-            target[chosen] = proposal.target
-            shift = self._shift_from_anchor(target)
-            # What a step leaves is its gain, times the square of the model's relative error.
-            misfit = min(max(math.expm1(min(shift, 1.0)), _LEAST_MISFIT), 1.0)
-            if complete and proposal.exact and shift < _FAR and gain * misfit**2 < aim:
-                reached = value - gain - own.change(theta[chosen], proposal.target)
+            model = self._model = (
+                self._model if self._covers(wanted) else self._new(wanted, penalty)
+            )
+            assert model is not None
+            target, gain, is_final = self._propose(model, point, penalty, tolerance)
+            if complete and is_final:
+                reached = value - gain - penalty.change(theta, target)
                 yield State(target, reached, Status.CONVERGED)
             yield State(theta, value)
 
-            is_fresh = self._anchor is theta
-            self._review(model, shift > _FAR or (gain > _SLOW * last_gain and not is_fresh))
-            if (found := self._search(target, penalty)) is not None:
+            is_fresh, found = self._anchor is theta, self._search(target, penalty)
+            if isinstance(model, GramModel):
+                self._needs_double |= model.fell_back
+                is_slow = gain > _SLOW * last_gain and not is_fresh
+                if found is None or is_slow or not self._is_near(found.theta):
+                    self._model = None
+            else:
+                self._descent_is_slow |= model.sweeps_left <= 0
+                self._model = None
+            if found is not None:
                 self.point, last_gain = found, gain
             elif is_fresh and self._needs_double and self._descent_is_slow:
                 yield State(theta, value, Status.STALLED)
-            else:
-                self._model = None
-                self._needs_double = self._descent_is_slow = is_fresh or self._needs_double
+            elif is_fresh:
+                self._needs_double = self._descent_is_slow = True
 
-    def is_worth_a_pass(self, move: Array, tolerance: float) -> bool:
-        """Whether a move like this one is too long to make without looking at the rows."""
+    def without_a_pass(
+        self, point: Point, penalty: Penalty, tolerance: float
+    ) -> tuple[Array, bool]:
+        """Where the model at hand goes from a known gradient, and whether that is the minimum."""
+        wanted, complete = _working_set(point, penalty, self.loss.rows.n_rows)
+        if self._model is None or not self._covers(np.flatnonzero(point.theta)):
+            return point.theta, False
+        target, _, is_final = self._propose(self._model, point, penalty, tolerance)
+        return target, is_final and complete and self._covers(wanted)
+
+    def bend(self, move: Array) -> float:
+        """The most loss that is left by trusting the gradient to be linear along `move`.
+
+        Midway it is out by an eighth of the third derivative, which the largest shift bounds.
+        """
         model = self._model
-        if not isinstance(model, GramModel):
-            return True
-        return model.half_square(move[model.chosen]) > tolerance * self.point.loss
+        if not (isinstance(model, GramModel) and self._covers(np.flatnonzero(move))):
+            return math.inf
+        return model.half_square(move[model.chosen]) * (self._shift(move) / 8) ** 2
 
-    def _review(self, model: GramModel | ColumnModel, is_stale: bool) -> None:
-        if isinstance(model, GramModel):
-            self._needs_double |= model.fell_back
-        else:
-            self._descent_is_slow |= model.sweeps_left <= 0
-        if is_stale or not isinstance(model, GramModel):
-            self._model = None
+    def _propose(
+        self, model: GramModel | ColumnModel, point: Point, penalty: Penalty, tolerance: float
+    ) -> tuple[Array, float, bool]:
+        """The model's minimum, its gain, and whether that leaves little enough."""
+        aim, chosen = tolerance * (point.loss + penalty.value(point.theta)), model.chosen
+        enough, target = aim / _LEAST_MISFIT**2, point.theta.copy()
+        target[chosen], gain, exact = model.minimise(
+            target[chosen], point.gradient[chosen], penalty[chosen], enough
+        )
+        if not (exact and gain < enough):
+            return target, gain, False
+        # What a step leaves is its gain, times the square of the model's relative error.
+        shift = self._shift(target - self._anchor)
+        misfit = min(max(math.expm1(min(shift, 1.0)), _LEAST_MISFIT), 1.0)
+        return target, gain, shift < _FAR and gain * misfit**2 < aim
 
-    def _model_of(self, wanted: Array, penalty: Penalty) -> GramModel | ColumnModel:
-        model, theta, rows = self._model, self.point.theta, self.loss.rows
-        if isinstance(model, GramModel) and np.isin(wanted, model.chosen, kind="table").all():
-            return model
+    def _covers(self, wanted: Array) -> bool:
+        if self._model is None:
+            return False
+        covered = np.zeros(len(self._anchor), bool)
+        covered[self._model.chosen] = True
+        return bool(covered[wanted].all())
+
+    def _new(self, wanted: Array, penalty: Penalty) -> GramModel | ColumnModel:
+        theta, rows = self.point.theta, self.loss.rows
         curvature, size, self._anchor = Curvature(self.loss, theta), len(wanted), theta
         is_large = not rows.is_small
         sweeps = self._sweeps_per_gram(wanted) if is_large or size > _SMALL_GRAM else 0
         if size > _MAX_GRAM or (sweeps > 20 and not self._descent_is_slow):
             from logitkit.solvers.column_model import ColumnModel
 
-            self._model = ColumnModel(curvature, wanted, min(sweeps, _MAX_SWEEPS))
-            return self._model
+            return ColumnModel(curvature, self._store, wanted, min(sweeps, _MAX_SWEEPS))
         if rows.n_rows > 20 * size:  # the Gram is dear, so it should last
-            wanted = _working_set(self.point, penalty, spare=size + _FEW)[0]
-        self._model = GramModel(curvature, wanted, is_large, self._needs_double)
-        return self._model
+            wanted = _working_set(self.point, penalty, rows.n_rows, spare=size + _FEW)[0]
+        return GramModel(curvature, wanted, is_large, self._needs_double)
 
     def _sweeps_per_gram(self, wanted: Array) -> int:
         """How many sweeps over these columns cost as much as forming and factoring their Gram."""
         rows, size = self.loss.rows, len(wanted)
         if isinstance(rows.X, np.ndarray):
-            sweeps = size / 30 + size**2 / (12 * rows.n_rows)
-            return int(sweeps) * (sweeps > 150 or size > _MAX_GRAM)
-        entries = float(self._entries[wanted % rows.n_columns].sum()) + 1
+            is_flat = size > min(4 * rows.n_rows, _MAX_GRAM)
+            return int(size / 150 + size**2 / (100 * rows.n_rows)) * is_flat
+        columns = wanted % rows.n_columns - rows.intercept
+        entries = float(self._store.sizes[columns[columns >= 0]].sum()) + rows.n_rows
         return int(5 + entries / rows.n_rows / 3 + size**3 / (50 * entries))
 
     @cached_property
-    def _entries(self) -> Array:
-        return self.loss.rows.entries_by_column()
+    def _store(self) -> ColumnStore:
+        from logitkit.data.column_store import ColumnStore
+
+        return ColumnStore(self.loss.rows)
 
     @cached_property
     def _extents(self) -> Array:
         return np.tile(self.loss.rows.moments()[2], self.loss.rows.n_scores)
 
-    def _shift_from_anchor(self, target: Array) -> float:
-        step = target - self._anchor
+    def _is_near(self, theta: Array) -> bool:
+        return self._shift(theta - self._anchor) < _FAR
+
+    def _shift(self, step: Array) -> float:
+        """About how far `step` moves any score."""
         if self.loss.rows.in_place:  # where a pass is dear, go by each column's largest value
             guess = float(np.linalg.norm(step * self._extents))
             if guess < _FAR or self._anchor is not self.point.theta:
@@ -148,16 +180,21 @@ class ProximalNewton:
         return None
 
 
-def _working_set(point: Point, penalty: Penalty, spare: int = 0) -> tuple[Array, bool]:
+def _working_set(point: Point, penalty: Penalty, n_rows: int, spare: int = 0) -> tuple[Array, bool]:
     """The coefficients to model, and whether they include all that could improve."""
     theta, movable = point.theta, penalty.lower < penalty.upper
     held = (theta == 0) & (penalty.lasso > 0)
     pull = penalty.pull(theta, point.gradient)
     wanted = ~held & movable
-    most = max(int(np.count_nonzero(wanted)), _FEW)
+    size = int(np.count_nonzero(wanted))
+    most = max(size if size < _MANY else size // 3, _FEW, n_rows // _ROWS_PER_ENTRANT)
+    if size > _MANY and n_rows < _ROWS_PER_ENTRANT * size:  # stay within reach of a Gram
+        most = min(most, max(_MAX_GRAM - size, size // 8))
     count = min(int(np.count_nonzero(pull > _NEARLY_IN)), most) + spare
     if len(theta) <= _FEW or count >= np.count_nonzero(held):
         return np.flatnonzero(movable), True
-    if count:
-        wanted[np.argpartition(pull, -count)[-count:]] = True
+    candidates = np.flatnonzero(pull > (0.0 if spare else _NEARLY_IN))
+    if count < len(candidates):
+        candidates = candidates[np.argpartition(pull[candidates], -count)[-count:]]
+    wanted[candidates] = True
     return np.flatnonzero(wanted & movable), int(np.count_nonzero(pull > 1)) <= count

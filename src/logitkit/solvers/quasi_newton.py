@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from logitkit.hessian.curvature import Curvature
-from logitkit.hessian.stand_ins import Factor, kronecker, tree_floor
+from logitkit.hessian.stand_ins import Factor, Kronecker, sparse_hessian, tree_floor
 from logitkit.loss import Loss, Point
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.line_search import backtrack
@@ -38,6 +40,9 @@ class Guide:
     slow_gain: ClassVar[float] = 30.0
 
     def hessian(self, theta: Array) -> Factor:
+        loss, X = self.loss, self.loss.rows.X
+        if not isinstance(X, np.ndarray) and len(X.exclusive) < len(theta) and loss.basis is None:
+            return sparse_hessian(Curvature(loss, theta))
         return Cholesky(self.loss.evaluate(theta, hessian=True).hessian)
 
     def floor(self, hessian: Factor, anchor: Array, theta: Array) -> tuple[Factor | None, Array]:
@@ -51,7 +56,7 @@ class ClassGuide(Guide):
     slow_gain = 3.0
 
     def hessian(self, theta: Array) -> Factor:
-        return kronecker(Curvature(self.loss, theta))
+        return Kronecker(Curvature(self.loss, theta), theta)
 
     def floor(self, hessian: Factor, anchor: Array, theta: Array) -> tuple[Factor | None, Array]:
         floor = tree_floor(Curvature(self.loss, theta))
