@@ -65,14 +65,19 @@ class ElasticNet:
         self, X, y, alpha, l1_ratio=1.0, standardize=True, weights=None, offset=0.0, factors=1.0,
         low=-np.inf, high=np.inf, intercept=True,
     ):  # fmt: skip
-        X = np.asarray(X.toarray() if hasattr(X, "toarray") else X, float)
         self.y, self.offset, self.intercept = np.asarray(y), offset, intercept
-        self.w = np.full(len(X), 1 / len(X)) if weights is None else weights / np.sum(weights)
-        mean = self.w @ X
-        spread = np.sqrt(self.w @ (X - mean) ** 2)
-        spread = np.where(spread > 1e-13 * np.abs(mean), spread, 1.0)
-        self.mean, self.spread = mean * intercept, spread
-        self.Z = (X - self.mean) / spread
+        self.w = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+        self.w = self.w / self.w.sum()
+        if hasattr(X, "toarray"):
+            spread = np.sqrt(self.w @ X.power(2) - (self.w @ X) ** 2)
+            spread[spread == 0], mean = 1.0, np.zeros(X.shape[1])
+            self.Z = X.multiply(1 / spread).tocsr()
+        else:
+            X = np.asarray(X, float)
+            spread = np.sqrt(self.w @ (X - self.w @ X) ** 2)
+            spread[spread <= 1e-13 * np.abs(self.w @ X)], mean = 1.0, self.w @ X * intercept
+            self.Z = (X - mean) / spread
+        self.mean, self.spread = mean, spread
         unit = np.ones(len(mean)) if standardize else 1 / spread
         self.lasso = alpha * l1_ratio * factors * unit
         self.ridge = alpha * (1 - l1_ratio) * factors * unit**2
@@ -91,7 +96,7 @@ class ElasticNet:
         down = np.where(w > self.low + 1e-12, dw + np.where(w > 0, 1, -1) * self.lasso, 0)
         return max(np.abs(db).max(), -up.min(), down.max())
 
-    def gap(self, coef):
+    def gap(self, coef, steps=300):
         """The share of the objective that L-BFGS-B can still remove, starting from `coef`."""
         b, w = self._scaled(coef)
         start, k = self(coef), len(b)
@@ -109,7 +114,7 @@ class ElasticNet:
         bounds = [split(-np.inf, self.low, -self.high), split(np.inf, self.high, -self.low)]
         best = minimize(
             value, split(b, w, -w), jac=True, method="L-BFGS-B", bounds=np.transpose(bounds),
-            options={"ftol": 1e-16, "gtol": 1e-13, "maxiter": 300},
+            options={"ftol": 1e-16, "gtol": 1e-13, "maxiter": steps},
         )  # fmt: skip
         return 1 - best.fun
 
@@ -131,3 +136,27 @@ class ElasticNet:
         residual *= self.w[:, None]
         value = self.w @ loss + np.sum(w**2 @ self.ridge) / 2
         return value, residual.sum(axis=0) * self.intercept, residual.T @ self.Z + self.ridge * w
+
+
+def path_coefs(path):
+    """Each alpha's coefficients, intercept first."""
+    return np.concatenate([path.intercepts[..., None], path.coefs], axis=-1)
+
+
+def assert_classes_at_optimum(model, X, y, weights=1.0):
+    """`assert_at_optimum` for an unpenalised multinomial model."""
+    A, k = with_ones(X - np.mean(X, axis=0)), len(model.classes)
+    z = np.column_stack([np.zeros(len(X)), with_ones(X) @ model.coef.T])
+    h, weights = softmax(z, axis=1), np.broadcast_to(weights, len(X))
+    gradient = ((h - np.eye(k)[y]).T * weights @ A)[1:].ravel()
+    hessian = np.block(
+        [[A.T * (weights * h[:, a] * ((a == b) - h[:, b])) @ A for b in range(1, k)]
+         for a in range(1, k)]
+    )  # fmt: skip
+    scale = hessian.diagonal() ** -0.5
+    cov = np.linalg.inv(hessian * scale * scale[:, None]) * scale * scale[:, None]
+    assert model.converged
+    assert gradient @ cov @ gradient < 1e-8
+    errors = np.sqrt(cov.diagonal()).reshape(k - 1, -1)[:, 1:]
+    np.testing.assert_allclose(model.se[:, 1:], errors, rtol=1e-5)
+    np.testing.assert_allclose(model.loglik, weights @ np.log(h[np.arange(len(X)), y]), rtol=1e-8)

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from formulaic import model_matrix
 from numpy.testing import assert_allclose
-from oracles import T_COEF
+from oracles import T_COEF, ElasticNet
 
 import logitkit as lk
 from logitkit import progress
@@ -147,3 +148,58 @@ def test_long_work_shows_progress_on_standard_error(capsys):
             if said := capsys.readouterr().err:
                 break
     assert said.startswith("Fitting: 20 of 1,000")
+
+
+def test_penalties(cli, flights, flights_path):
+    options = ["--alpha", 0.01, "--l1-ratio", 0.5, "--no-standardize", "--json"]
+    settings = ["--penalty-factor", "origin=0", "--bounds", "dep_delay=:0.05"]
+    record = json.loads(cli("fit", flights_path, FORMULA, *options, *settings).stdout)
+    X = model_matrix(FORMULA, flights).rhs[record["terms"][1:]]
+    factors, high = (
+        ~X.columns.str.startswith("origin"),
+        np.where(X.columns == "dep_delay", 0.05, np.inf),
+    )
+    objective = ElasticNet(X, flights.late, 0.01, 0.5, False, factors=1.0 * factors, high=high)
+    assert objective.violation(record["coef"]) < 1e-6
+    assert (record["alpha"], record["l1_ratio"], record["se"][0]) == (0.01, 0.5, None)
+
+
+def test_cross_validation(cli, flights_path):
+    options = [flights_path, FORMULA, "--cv", "--folds", 3, "--groups", "month"]
+    record = json.loads(cli("fit", *options, "--json", "-o", "m.json").stdout)
+    search = record["cv"]
+    assert (
+        record["alpha"] == search["alpha_min"] == search["alphas"][np.argmin(search["mean_loss"])]
+    )
+    assert "3-fold cross-validation chose alpha" in cli("fit", *options).stdout
+    assert cli("predict", "m.json", flights_path).stdout.count("\n") == 5001
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--cv", "--alpha", 1], "not both"),
+        (["--l1-ratio", 0], "need --alpha or --cv"),
+        (["--folds", 3], "need --cv"),
+        (["--alpha", 1, "--penalty-factor", "x"], "TERM=FACTOR"),
+        (["--bounds", "x=1"], "TERM=LOW:HIGH"),
+        (["--bounds", "z=0:1"], "'z', which is not a term"),
+    ],
+)
+def test_penalty_options_that_cannot_work(cli, options, cause):
+    assert cause in cli("fit", "T.csv", "y ~ x", *options, status=1).stderr
+
+
+def test_three_classes(cli, tmp_path):
+    counts = {"x": [0, 0, 0, 1, 1, 1], "y": [*"abcabc"], "n": [10, 20, 10, 10, 10, 30]}
+    pd.DataFrame(counts).to_csv(tmp_path / "k.csv", index=False)
+    record = json.loads(
+        cli("fit", "k.csv", "y ~ x", "--weights", "n", "--json", "-o", "k.json").stdout
+    )
+    assert_allclose(record["coef"], np.log([[2, 1 / 2], [1, 3]]), atol=1e-6)
+    assert np.shape(record["se"]) == (2, 2)
+    cli("predict", "k.json", "k.csv", "-o", "scored.csv")
+    scored = pd.read_csv(tmp_path / "scored.csv").iloc[[0, -1], 3:]
+    assert scored.pop("prediction").tolist() == ["b", "c"]
+    assert list(scored) == ["probability", "probability_a", "probability_b", "probability_c"]
+    assert_allclose(scored, [[0.5, 0.25, 0.5, 0.25], [0.6, 0.2, 0.2, 0.6]], atol=1e-6)

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import pickle
-import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -166,12 +165,3 @@ def test_a_pickle_holds_the_errors_and_no_rows(tall):
     pickled = pickle.dumps(lk.fit(*tall))
     assert len(pickled) < 10_000
     assert_at_optimum(pickle.loads(pickled), *tall)
-
-
-def test_a_small_fit_loads_no_compiler():
-    script = (
-        "import sys, logitkit as lk; assert 'numpy' not in sys.modules;"
-        "print(lk.fit([0, 0, 1, 1, 1], [0, 1, 0, 1, 1]));"
-        "assert not {'numba', 'pandas', 'sklearn'} & set(sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

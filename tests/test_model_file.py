@@ -41,6 +41,32 @@ def test_a_model_comes_back_whole(tmp_path, door, options):
     assert np.array_equal(loaded.predict(data), model.predict(data))
 
 
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.02}, {"bounds": {"x": (0, 0.01)}}])
+def test_a_multinomial_model_comes_back_whole(tmp_path, options):
+    frame = random_frame(1)
+    model = lk.fit("g ~ x + I(2 * u) + u + h", frame, **options)
+    model.save(tmp_path / "m.json")
+    loaded = lk.load(tmp_path / "m.json")
+    assert str(loaded) == str(model)
+    assert loaded.table().equals(model.table())
+    assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+
+
+def test_version_2_of_the_format_opens():
+    """The file holds classes a, b and c, counted 10, 20, 10 at x = 0 and 10, 10, 30 at x = 1."""
+    model = lk.load(FIXTURES / "model-v2.json")
+    assert_allclose(model.coef, np.log([[2, 1 / 2], [1, 3]]), atol=1e-6)
+    assert_allclose(model.se[:, 0], np.sqrt([1 / 10 + 1 / 20, 2 / 10]), rtol=1e-6)
+    assert model.predict({"x": [0, 1]}).tolist() == ["b", "c"]
+
+
+def test_a_penalty_in_version_1_is_ridge(tmp_path):
+    fields = json.loads((FIXTURES / "model-v1.json").read_text())
+    fields["fit"]["alpha"], fields["covariance"] = 0.5, None
+    (tmp_path / "m.json").write_text(json.dumps(fields))
+    assert "Ridge penalty: alpha = 0.5" in str(lk.load(tmp_path / "m.json"))
+
+
 def test_version_1_of_the_format_opens():
     """The file holds table T with x as a level, and a second copy of x through scale()."""
     model = lk.load(FIXTURES / "model-v1.json")
@@ -87,8 +113,10 @@ def slots(value):
             yield from slots(value[key])
 
 
-def test_any_damaged_field_gives_only_our_errors(saved):
-    fields, frame, refused = json.loads(saved.read_text()), random_frame(0, 5), 0
+@pytest.mark.parametrize(("has_classes", "least"), [(False, 500), (True, 200)])
+def test_any_damaged_field_gives_only_our_errors(saved, has_classes, least):
+    source = FIXTURES / "model-v2.json" if has_classes else saved
+    fields, frame, refused = json.loads(source.read_text()), random_frame(0, 5), 0
     for holder, key in slots(fields):
         original = holder[key]
         for holder[key] in (None, -1, 10**400, "x", [], {}, True):
@@ -100,7 +128,7 @@ def test_any_damaged_field_gives_only_our_errors(saved):
             except lk.LogitkitError:
                 refused += 1
         holder[key] = original
-    assert refused > 500
+    assert refused > least
 
 
 def test_a_failed_save_leaves_the_old_file(saved, T, monkeypatch):

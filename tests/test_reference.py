@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from formulaic import model_matrix
 from numpy.testing import assert_allclose
+from oracles import ElasticNet, path_coefs
 
 import logitkit as lk
 
@@ -55,14 +57,37 @@ def test_separated_cases_name_the_terms(shared, name):
 
 
 @pytest.mark.parametrize("name", ["hmda", "golub200"])
-def test_ridge_agrees_with_glmnet(shared, name):
+def test_elastic_nets_reach_glmnets_objective(shared, name):
     case, path, options = read_case(shared, name)
-    ridges = [fit for fit in case["expected"]["fits"] if fit["alpha"] == 0]
-    assert ridges
-    for ridge in ridges:
-        penalty = {"alpha": ridge["lambda"], "l1_ratio": 0, "standardize": ridge["standardize"]}
-        model = lk.fit(case["formula"], path, **penalty, **options)
-        assert_allclose(model.coef, ridge["coef"], atol=2e-4)
+    frame = pd.read_csv(path)
+    outcome, terms = case["formula"].split(" ~ ")
+    X = model_matrix(terms, frame)[case["terms"][1:]]
+    y = (frame[outcome].astype(str) == str(case["positive"])).to_numpy(int)
+    for fit in case["expected"]["fits"]:
+        shape = {"l1_ratio": fit["alpha"], "standardize": fit["standardize"]}
+        model = lk.fit(case["formula"], frame, alpha=fit["lambda"], **shape, **options)
+        along = lk.path(X, y, alphas=np.array([4, 2, 1]) * fit["lambda"], **shape)
+        objective = ElasticNet(X, y, fit["lambda"], **shape)
+        assert model.terms == case["terms"]
+        assert_allclose(objective(model.coef), fit["objective"], rtol=1e-7)
+        assert_allclose(objective(path_coefs(along)[-1]), fit["objective"], rtol=1e-6)
+        assert np.array_equal(model.coef == 0, np.array(fit["coef"]) == 0)
+        if not fit["alpha"]:
+            assert_allclose(model.coef, fit["coef"], atol=2e-4)
+
+
+@pytest.mark.parametrize("solver", [None, "gd"])
+def test_the_multinomial_case(shared, solver):
+    case, path, options = read_case(shared, "beps")
+    model, expected = lk.fit(case["formula"], path, solver=solver, **options), case["expected"]
+    assert (model.terms, model.classes) == (case["terms"], expected["classes"])
+    assert np.abs((model.coef - expected["coef"]) / expected["se"]).max() < 1e-4
+    assert_allclose(model.se, expected["se"], rtol=1e-5)
+    scalars = {"loglik", "deviance", "null_deviance", "aic", "bic", "df_residual"} & set(expected)
+    assert "loglik" in scalars
+    for scalar in scalars:
+        assert_allclose(getattr(model, scalar), expected[scalar], rtol=1e-9, err_msg=scalar)
+    assert_allclose(model.predict_proba(path)[:10], expected["fitted_first10"], atol=1e-5)
 
 
 def test_all_flights_agree_with_statsmodels(shared):
