@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -31,6 +32,12 @@ from logitkit.typedefs import Array
 _SIDES = np.array([-1.0, 1.0])
 _LEVELLED = ("category", "str", "object", "enum", "categorical", "dictionary", "large_string")
 _TRACE_OF_WEIGHT = 1e-9
+_SWITCHES = ("fit_intercept", "refit", "use_legacy_attributes", "dual", "warm_start")
+_SOLVERS = (
+    "auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky",
+    "sag", "saga",
+)  # fmt: skip
+UNSET = ("warn", "deprecated")  # scikit-learn's marks for a default that is about to change
 _ADVICE = {
     ADVICE_AT_FIT: "This class does not accept NaN: impute first.",
     ADVICE_AT_PREDICTION: "This class accepts neither NaN nor unseen levels.",
@@ -46,12 +53,14 @@ class Training(NamedTuple):
     design: Design
     y: Array
     sample_weights: Array | None
-    total: float  # of the sample weights times the class weights, which C is set against
+    weights: Array | None  # the sample weights times the class weights
+    total: float  # of the weights, which C is set against
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
     class_weight: Any
+    solver: str
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of ``classes_[1]`` for each row or, past two classes, a score for each."""
@@ -92,6 +101,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Call this and the next inside `in_this_door`."""
+        self._check_settings()
         if not (getattr(y, "ndim", 0) == 1 and _is_whole(y)):
             y = validate_data(self, y=y)
             check_classification_targets(y)
@@ -112,7 +122,21 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         design = design_from_arrays(X, y, reading, self._names())
         self._levels = design.encoding if isinstance(design.encoding, FormulaEncoding) else None
         self.classes_ = np.array(design.outcome.classes, y.dtype)
-        return Training(design, y, sample_weight, len(y) if weights is None else weights.sum())
+        total = len(y) if weights is None else weights.sum()
+        return Training(design, y, sample_weight, weights, total)
+
+    def _check_settings(self) -> None:
+        """Most of these change nothing, but a slip in one should not pass unseen."""
+        if self.solver not in _SOLVERS:
+            raise InputError(
+                f"solver must be one of {', '.join(_SOLVERS)}, not {quoted(self.solver)}."
+            )
+        for name in _SWITCHES:
+            if (value := getattr(self, name, True)) not in (True, False, *UNSET):
+                raise InputError(f"{name} must be True or False, not {quoted(value)}.")
+        for name in ("tol", "max_iter"):
+            if not (isinstance(value := getattr(self, name), float | Real) and float(value) >= 0):
+                raise InputError(f"{name} must be a number, 0 or more, not {quoted(value)}.")
 
     def _fit(self, training: Training, strength: float, l1_ratio: float) -> None:
         """`strength` is 1 / C."""
@@ -164,21 +188,30 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes, codes = np.unique(y, return_inverse=True)
         weights = sample_weight
         if self.class_weight is not None:
-            with np.errstate(divide="ignore"):
+            with np.errstate(divide="ignore", invalid="ignore"):
                 by_class = compute_class_weight(
                     self.class_weight, classes=classes, y=y, sample_weight=sample_weight
                 )
-            weights = np.nan_to_num(by_class, posinf=0.0)[codes] * (
-                1 if weights is None else weights
-            )
+            if self.class_weight == "balanced":  # it divides by each class's total, even 0
+                by_class = np.nan_to_num(by_class, posinf=0.0)
+            weights = by_class[codes] * (1 if weights is None else weights)
         assert weights is not None
-        return with_every_class(codes, weights)
+        padded = with_every_class(codes, weights)
+        if padded is not weights:
+            empty = classes[np.bincount(codes, weights) == 0].tolist()
+            warnings.warn(
+                f"No row of class {listed(empty)} has any weight, so it gets a probability of "
+                "about 0, and the size of its coefficients is arbitrary.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return padded
 
 
 def with_every_class(codes: Array, weights: Array) -> Array:
-    """Past two classes, one that has no weight gets a trace, and so a probability of about 0."""
+    """A class that has no weight, as in a bootstrap, gets a trace: a probability of about 0."""
     totals = np.bincount(codes, weights)
-    if totals.all() or np.count_nonzero(totals) < 2:
+    if totals.all() or not 0 < totals.sum() < np.inf:
         return weights
     traces = _TRACE_OF_WEIGHT * totals.sum() / np.bincount(codes)
     return np.where(totals[codes] == 0, traces[codes], weights)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils import metadata_routing as routing
 
 from logitkit.design.limits import MAX_ALPHAS, check_memory
 from logitkit.errors import InputError, listed, quoted
@@ -20,12 +21,18 @@ from logitkit.fitting.estimate import computing
 from logitkit.fitting.folds import Fold, Part, make_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.path import trace
-from logitkit.sklearn.base import Classifier, Training, in_this_door, l1_ratio_of, with_every_class
+from logitkit.sklearn.base import (
+    UNSET,
+    Classifier,
+    Training,
+    in_this_door,
+    l1_ratio_of,
+    with_every_class,
+)
 from logitkit.typedefs import Array
 
-# From 1.10, scikit-learn's own class has simpler attributes by default.
-_HAS_LEGACY_DEFAULT = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 10)
-_UNSET = ("warn", "deprecated")
+# From 1.10, scikit-learn's own class has simpler attributes, and scores with class weights.
+_BEFORE_1_10 = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 10)
 
 
 class LogisticRegressionCV(Classifier):
@@ -51,6 +58,9 @@ class LogisticRegressionCV(Classifier):
     >>> lk.LogisticRegressionCV(cv=3).fit(X, y).predict([[0.5], [4.5]]).tolist()
     ['a', 'b']
     """
+
+    # Under metadata routing, it is the scorer that asks for the weights of `score`.
+    __metadata_request__score: ClassVar = {"sample_weight": routing.UNUSED}
 
     def __init__(
         self,
@@ -84,41 +94,52 @@ class LogisticRegressionCV(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose C and `l1_ratio`, fit, and return the classifier. `groups=` goes to `cv`."""
-        split_params, score_params = self._routed("fit", sample_weight, params)
         with in_this_door():
-            strengths, ratios = self._strengths(), self._l1_ratios()
+            grid, ratios = self._grid(), self._l1_ratios()
             training = self._read(X, y, sample_weight)
+        weights = training.sample_weights if _BEFORE_1_10 else training.weights
+        split_params, score_params = self._routed("fit", weights, params)
+        self.Cs_, self.alphas_ = grid
+        with in_this_door():
             splitter = check_cv(self.cv, training.y, classifier=True)
             splits = list(splitter.split(X, training.y, **split_params))
             with computing(training.design):
-                paths, scores = self._search(training, splits, strengths, ratios)
-            if self._scorer() is not None:
+                paths, scores = self._search(training, splits, weights, ratios)
+            if not self._is_by_log_loss():
                 scores = self._scored(paths, X, training.y, splits, score_params)
-            best = self._choose(training, paths, scores, strengths, ratios)
-        self._describe(paths, scores, strengths, ratios, *best)
+            best = self._choose(training, paths, scores, ratios)
+        self._describe(paths, scores, ratios, *best)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """By `scoring` if that was given, and else the accuracy."""
-        scorer = self._scorer() or get_scorer("accuracy")
-        return float(scorer(self, X, y, **self._routed("score", sample_weight, params)[1]))
+        params = self._routed("score", sample_weight, params)[1]
+        self._dense_coef()  # a scorer would not say that the fit is missing
+        return float(self._scorer()(self, X, y, **params))
 
     def get_metadata_routing(self) -> Any:
         """Where scikit-learn's metadata routing sends the keywords of `fit` and `score`."""
-        to_scorer = MethodMapping().add(caller="fit", callee="score")
+        owner, scorer = type(self).__name__, self._scorer()
+        if _is_unset(self.scoring):
+            scorer = routing.MetadataRequest(owner=owner)
+            scorer.score.add_request(param="sample_weight", alias=True)
+        to_splitter = routing.MethodMapping().add(caller="fit", callee="split")
+        to_scorer = routing.MethodMapping().add(caller="fit", callee="score")
         return (
-            MetadataRouter(owner=type(self).__name__)
+            routing.MetadataRouter(owner=owner)
             .add_self_request(self)
-            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-            .add(
-                scorer=self._scorer(), method_mapping=to_scorer.add(caller="score", callee="score")
-            )
+            .add(splitter=self.cv, method_mapping=to_splitter)
+            .add(scorer=scorer, method_mapping=to_scorer.add(caller="score", callee="score"))
         )
 
     def _search(
-        self, training: Training, splits: list[Any], strengths: Array, ratios: list[float]
+        self, training: Training, splits: list[Any], weights: Array | None, ratios: list[float]
     ) -> tuple[Array, Array]:
-        """Coefficients and negative log losses, by fold, ratio and strength."""
+        """Coefficients and negative log losses, by fold, ratio and strength.
+
+        `weights` are those of the held-out rows.
+        """
+        strengths = self.alphas_
         design, order = training.design, np.argsort(-strengths, kind="stable")
         y, n_scores = design.response.y, len(design.response.class_shares) or 1
         shape = (len(splits), len(ratios), len(strengths), n_scores)
@@ -126,11 +147,14 @@ class LogisticRegressionCV(Classifier):
         check_memory(int(np.prod(shape)) * n_terms, "The coefficients of all folds")
         paths, scores = np.empty((*shape, n_terms)), np.empty(shape[:3])
         folds = make_folds(design, splits, 0)
-        weights = np.ones(len(y)) if training.sample_weights is None else training.sample_weights
         for i, (fold, (_, test)) in enumerate(zip(folds, splits, strict=True)):
-            held_out = np.zeros(len(y))  # class weights count in training only
-            held_out[test] = weights[test]
-            trained = with_every_class(y.astype(np.intp), fold.training.weights)
+            held_out = np.zeros(len(y))
+            held_out[test] = 1.0 if weights is None else weights[test]
+            trained = fold.training.weights
+            if n_scores > 1:  # a class that was not trained on has an endless loss at any C
+                codes = y.astype(np.intp)
+                held_out[np.bincount(codes, trained)[codes] == 0] = 0.0
+                trained = with_every_class(codes, trained)
             folds[i] = Fold(Part(y, trained), Part(y, held_out))
         cross_validation.refuse_lacking_class(design, folds)
 
@@ -151,7 +175,8 @@ class LogisticRegressionCV(Classifier):
     def _scored(
         self, paths: Array, X: Any, y: Array, splits: list[Any], params: dict[str, Any]
     ) -> Array:
-        scores, scorer, trial = np.empty(paths.shape[:3]), self._scorer(), copy.copy(self)
+        scores, trial = np.empty(paths.shape[:3]), copy.copy(self)
+        scorer = _knowing_classes(self._scorer(), self.classes_)
         X = X.tocsr() if hasattr(X, "tocsr") else X
         for i, (_, test) in enumerate(splits):
             rows = _safe_indexing(X, test)
@@ -165,31 +190,32 @@ class LogisticRegressionCV(Classifier):
         return scores
 
     def _choose(
-        self, training: Training, paths: Array, scores: Array, strengths: Array, ratios: list[float]
-    ) -> tuple[float, float]:
-        """Sets the coefficients. Returns C and the ratio; ties go to the earliest C."""
+        self, training: Training, paths: Array, scores: Array, ratios: list[float]
+    ) -> tuple[float, float, float]:
+        """Sets the coefficients. Returns C, alpha and the ratio; ties go to the earliest C."""
         by_strength = np.nan_to_num(scores, nan=-np.inf).swapaxes(1, 2).reshape(len(scores), -1)
         best = by_strength.sum(axis=0).argmax() if self.refit else by_strength.argmax(axis=1)
         k, j = np.divmod(best, len(ratios))
         if self.refit:
-            self._fit(training, float(strengths[k]), ratios[j])
+            self._fit(training, float(self.alphas_[k]), ratios[j])
         else:
             self.__dict__.pop("model_", None)
             self._set_coef(paths[np.arange(len(paths)), j, k].mean(axis=0))
-        return float(np.mean(_inverse(strengths)[k])), float(np.mean(np.array(ratios)[j]))
+        C, alpha = self.Cs_[k].mean(), self.alphas_[k].mean()
+        if not self.refit:  # scikit-learn averages whichever was given
+            C, alpha = (_inverse(alpha), alpha) if self._is_by_alpha() else (C, _inverse(C))
+        return float(C), float(alpha), float(np.mean(np.array(ratios)[j]))
 
     def _describe(
-        self, paths: Array, scores: Array, strengths: Array, ratios: list[float], C: float,
-        ratio: float,
-    ) -> None:  # fmt: skip
+        self, paths: Array, scores: Array, ratios: list[float], C: float, alpha: float, ratio: float
+    ) -> None:
         is_legacy = self.use_legacy_attributes
-        is_legacy = _HAS_LEGACY_DEFAULT if is_legacy in _UNSET else is_legacy
-        no_ratios = _HAS_LEGACY_DEFAULT and _is_unset(self.l1_ratios)
-        self.alphas_, self.Cs_ = strengths, _inverse(strengths)
+        is_legacy = _BEFORE_1_10 if is_legacy in UNSET else is_legacy
+        no_ratios = _BEFORE_1_10 and _is_unset(self.l1_ratios)
         self.l1_ratios_ = np.array([None] if no_ratios else ratios)
         if self.fit_intercept:  # scikit-learn has it last
             paths = np.roll(paths, -1, axis=-1)
-        best: list[Any] = [C, float(_inverse(np.array(C))), ratio]
+        best: list[Any] = [C, alpha, ratio]
         results: list[Any] = [paths, scores, np.ones(scores.shape, np.int32)]
         if is_legacy:
             labels = self.classes_[-paths.shape[3] :]
@@ -201,34 +227,39 @@ class LogisticRegressionCV(Classifier):
         self.C_, self.alpha_, self.l1_ratio_ = best
         self.coefs_paths_, self.scores_, self.n_iter_ = results
 
-    def _strengths(self) -> Array:
-        """The values of 1 / C."""
-        has_cs, has_alphas = (
-            not (_is_unset(given) or (isinstance(given, Integral) and given == 10))
-            for given in (self.Cs, self.alphas)
-        )
-        if has_cs and has_alphas:
+    def _grid(self) -> tuple[Array, Array]:
+        """The values of C and of 1 / C. Those that were given are kept to the last digit."""
+        if _is_given(self.Cs) and _is_given(self.alphas):
             raise InputError("Set Cs or alphas, which are 1 / Cs, but not both.")
-        given = self.Cs if has_cs else self.alphas if has_alphas else 10
+        by_alpha = self._is_by_alpha()
+        name, given = ("alphas", self.alphas) if by_alpha else ("Cs", self.Cs)
+        given = 10 if _is_unset(given) else given
         if isinstance(given, Integral) and 0 < int(given) <= MAX_ALPHAS:
-            return _inverse(np.logspace(-4, 4, int(given)))
+            given = np.logspace(*((4, -4) if by_alpha else (-4, 4)), int(given))
         values = np.array(given, np.float64)
-        strengths = _inverse(values) if has_cs else values
-        if values.ndim != 1 or not (
-            len(values) and ((strengths >= 0) & (strengths < np.inf)).all()
-        ):
-            name = "Cs" if has_cs else "alphas"
+        Cs, alphas = (_inverse(values), values) if by_alpha else (values, _inverse(values))
+        if not (values.ndim == 1 and len(values) and (Cs > 0).all()):
             raise InputError(f"{name} must be a count or positive numbers, not {quoted(given)}.")
-        return strengths
+        return Cs, alphas
 
     def _l1_ratios(self) -> list[float]:
-        given = [None] if _is_unset(self.l1_ratios) else list(self.l1_ratios)
-        if not given or self.penalty is None:
+        given: Any = [None] if _is_unset(self.l1_ratios) else self.l1_ratios
+        if np.ndim(given) != 1:
+            raise InputError(f"l1_ratios must be a list of numbers, not {quoted(given)}.")
+        if not len(given) or self.penalty is None:
             raise InputError("There is nothing to choose from: give l1_ratios and a penalty.")
         return [l1_ratio_of(self.penalty, ratio) for ratio in given]
 
+    def _is_by_alpha(self) -> bool:
+        return _is_given(self.alphas) or not (_BEFORE_1_10 or _is_given(self.Cs))
+
+    def _is_by_log_loss(self) -> bool:
+        """Whether the scores are those that the search gets for nothing."""
+        return _is_unset(self.scoring) or self.scoring == "neg_log_loss"
+
     def _scorer(self) -> Any:
-        return None if _is_unset(self.scoring) else get_scorer(self.scoring)
+        with in_this_door():
+            return get_scorer("accuracy" if _is_unset(self.scoring) else self.scoring)
 
     def _routed(
         self, method: str, sample_weight: Any, params: dict[str, Any]
@@ -236,9 +267,8 @@ class LogisticRegressionCV(Classifier):
         """The keywords for the splitter and for the scorer."""
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         if sklearn.get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, method, **weights, **params)
-            to_scorer = weights if self._scorer() is None else routed.scorer.score
-            return routed.splitter.split if method == "fit" else {}, to_scorer
+            routed = routing.process_routing(self, method, **weights, **params)
+            return routed.splitter.split if method == "fit" else {}, routed.scorer.score
         if unknown := set(params) - ({"groups"} if method == "fit" else set()):
             raise InputError(
                 f"Passing {listed(sorted(unknown))} to {method} is only supported if "
@@ -247,10 +277,25 @@ class LogisticRegressionCV(Classifier):
         return params, weights
 
 
+def _knowing_classes(scorer: Any, classes: Array) -> Any:
+    """Tells a metric the classes, as scikit-learn does, because a held-out fold may lack one."""
+    takes = inspect.signature(scorer._score_func).parameters if hasattr(scorer, "_kwargs") else ()
+    if "labels" not in takes:
+        return scorer
+    event = {"pos_label": classes[1]} if len(classes) == 2 and "pos_label" in takes else {}
+    scorer = copy.copy(scorer)
+    scorer._kwargs = {"labels": classes, **event, **scorer._kwargs}
+    return scorer
+
+
+def _is_given(grid: Any) -> bool:
+    return not (_is_unset(grid) or (isinstance(grid, Integral) and grid == 10))
+
+
 def _is_unset(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value in _UNSET)
+    return value is None or (isinstance(value, str) and value in UNSET)
 
 
-def _inverse(values: Array) -> Array:
+def _inverse(values: Any) -> Array:
     with np.errstate(divide="ignore"):
         return np.asarray(1 / values)
