@@ -145,18 +145,21 @@ def path_coefs(path):
 
 def assert_classes_at_optimum(model, X, y, weights=1.0):
     """`assert_at_optimum` for an unpenalised multinomial model."""
-    A, k = with_ones(X - np.mean(X, axis=0)), len(model.classes)
-    z = np.column_stack([np.zeros(len(X)), with_ones(X) @ model.coef.T])
-    h, weights = softmax(z, axis=1), np.broadcast_to(weights, len(X))
-    gradient = ((h - np.eye(k)[y]).T * weights @ A)[1:].ravel()
-    hessian = np.block(
-        [[A.T * (weights * h[:, a] * ((a == b) - h[:, b])) @ A for b in range(1, k)]
-         for a in range(1, k)]
-    )  # fmt: skip
-    scale = hessian.diagonal() ** -0.5
-    cov = np.linalg.inv(hessian * scale * scale[:, None]) * scale * scale[:, None]
+    centre, k, weights = np.median(X, axis=0), len(model.classes), np.broadcast_to(weights, len(X))
+    A, slopes, classes = with_ones(X - centre), model.coef[:, 1:], np.eye(k)
+    z = np.zeros((len(X), k))
+    z[:, 1:] = A[:, 1:] @ slopes.T + (model.coef[:, 0] + slopes @ centre)
+    h = softmax(z, axis=1)
+    wrong = h * (1 - classes[y])
+    gradient = ((wrong - classes[y] * wrong.sum(axis=1)[:, None]).T * weights @ A)[1:].ravel()
+    # The Hessian is a sum over pairs of classes, whose roots lose no digits.
+    roots = []
+    for a, b in zip(*np.triu_indices(k, 1), strict=True):
+        root = np.linalg.qr(A * np.sqrt(weights * h[:, a] * h[:, b])[:, None], "r")
+        roots.append(np.kron((classes[a] - classes[b])[1:], root))
+    inverse = np.linalg.inv(np.linalg.qr(np.vstack(roots), "r"))
+    errors = np.linalg.norm(inverse, axis=1).reshape(k - 1, -1)
     assert model.converged
-    assert gradient @ cov @ gradient < 1e-8
-    errors = np.sqrt(cov.diagonal()).reshape(k - 1, -1)[:, 1:]
-    np.testing.assert_allclose(model.se[:, 1:], errors, rtol=1e-5)
+    assert np.linalg.norm(gradient @ inverse) < 1e-4
+    np.testing.assert_allclose(model.se[:, 1:], errors[:, 1:], rtol=1e-5)
     np.testing.assert_allclose(model.loglik, weights @ np.log(h[np.arange(len(X)), y]), rtol=1e-8)

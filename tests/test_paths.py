@@ -44,6 +44,7 @@ def test_unpenalised_terms_are_fitted_from_the_first_alpha():
         (200, 30, 4, {}),
         (200, 80, 4, {"l1_ratio": 0}),
         (40, 400, 2, {"l1_ratio": 0}),
+        (80, 3000, 3, {"l1_ratio": 0, "standardize": False}),
         (200, 12_000, 2, {}),  # screened
         (100, 8000, 3, {"intercept": False}),
         (40_000, 60, 2, {}),  # with interpolated gradients, in float32

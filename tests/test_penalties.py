@@ -39,7 +39,9 @@ def test_random_problems_meet_the_optimality_conditions(seed):
     [
         (60_000, 40, 2, 1, 1),  # compiled passes and a float32 Gram
         (150, 3000, 2, 1, 0.02),  # far more non-zeros than rows
-        (150, 3000, 2, 1, 0),  # conjugate gradients
+        (150, 3000, 2, 1, 0),  # in the space of the rows
+        (150, 9000, 3, 0.1, 0),
+        (600, 900, 2, 1, 0),  # conjugate gradients
         (3000, 20_000, 2, 0.004, 1),  # descent on columns
         (2000, 5000, 3, 0.02, 0.5),
         (2000, 5000, 3, 0.02, 0),

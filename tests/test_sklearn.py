@@ -254,3 +254,10 @@ def test_bad_parameter_is_named(name, value):
 def test_bad_class_weight_is_refused(weight):
     with pytest.raises(lk.InputError, match="weights"):
         lk.LogisticRegression(class_weight={0: weight}).fit(*random_classes(3))
+
+
+def test_numerals_stored_as_text_are_numbers_as_in_scikit_learn():
+    frame = random_frame(0)
+    X = frame[["x", "k"]].astype({"k": str})
+    theirs = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, frame.y)
+    assert_allclose(lk.LogisticRegression().fit(X, frame.y).coef_, theirs.coef_, atol=1e-6)

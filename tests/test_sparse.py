@@ -44,7 +44,8 @@ def peak_memory(function):
 @pytest.mark.parametrize(
     "store",
     [sparse.csr_matrix, sparse.csc_array, sparse.coo_array, sparse.dok_matrix, sparse.lil_array,
-     untidy, lambda X: sparse.csr_array(X.astype(np.int8)), lambda X: sparse.csc_matrix(X, dtype="f4"),
+     untidy, lambda X: sparse.csr_array(X.astype(np.int8)),
+     lambda X: sparse.csc_matrix(X, dtype="f4"),
      lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0))],
 )  # fmt: skip
 def test_any_sparse_form_equals_the_dense_matrix(store, options):

@@ -16,6 +16,7 @@ import numpy as np
 
 from logitkit.data.products import rough_product
 from logitkit.data.rows import Batch, Rows, add_each
+from logitkit.data.sweeps import sweep
 from logitkit.family import BINOMIAL, Family, Multinomial, binomial
 from logitkit.matrix.dense import stack_roots
 from logitkit.typedefs import Array
@@ -52,8 +53,8 @@ class Loss:
                 self._grams(batch, curvature) if hessian else 0.0,
             )
 
-        if self.can_sweep and not hessian:
-            loss, gradient = rows.sweep(coef, family.row_function(), rows.weights, rows.offset)
+        if not hessian and rows.compiled and (rows.in_place or family.coding is None):
+            loss, gradient = sweep(rows, coef, family.row_function(), rows.weights, rows.offset)
         else:
             loss, gradient, grams = rows.reduce(sums, add_each)
         if self.ridge is not None:
@@ -61,16 +62,14 @@ class Loss:
             loss += 0.5 * np.vdot(pull, coef)
             gradient = gradient + pull
         matrix = self._hessian(grams) if hessian else None
-        return Point(theta, float(loss), self.solver_gradient(gradient), matrix)
-
-    @property
-    def can_sweep(self) -> bool:
-        return self.rows.compiled and (self.rows.in_place or self.family.coding is None)
+        if coef is not theta:
+            gradient = self.solver_gradient(gradient)
+        return Point(theta, float(loss), gradient, matrix)
 
     def penalty(self, theta: Array) -> float:
         if self.ridge is None:
             return 0.0
-        return 0.5 * float(np.sum(self.centred(theta) ** 2 @ self.ridge))
+        return 0.5 * float(np.vdot(coef := self.centred(theta), self.ridge * coef))
 
     def largest_shift(self, theta: Array, step: Array, enough: float) -> float:
         """A bound on how far `step` moves the score of any row that has curvature.
@@ -136,7 +135,7 @@ class Loss:
     def uncentred(self, centred: Array) -> Array:
         coef = centred.copy()
         if self.rows.intercept:
-            coef[..., 0] -= coef[..., 1:].dot(self.rows.centre)
+            coef.T[0] -= coef[..., 1:].dot(self.rows.centre).T
         return coef
 
     def centred_from_raw(self, raw: Array) -> Array:

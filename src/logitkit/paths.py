@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -21,7 +21,7 @@ from logitkit.fitting.cross_validation import held_out_losses
 from logitkit.fitting.estimate import computing
 from logitkit.fitting.folds import make_folds
 from logitkit.fitting.options import Options
-from logitkit.fitting.path import default_alphas, trace
+from logitkit.fitting.path.tracing import default_alphas, trace
 from logitkit.fitting.problem import pose
 from logitkit.model import Model
 from logitkit.output.progress_line import showing_progress
@@ -203,7 +203,7 @@ def cv(
         spread = sizes @ (losses / sizes[:, None] - mean) ** 2 / sizes.sum()
         se = np.sqrt(spread / max(len(sizes) - 1, 1))
         best = order[np.argmin(mean[order])]
-        model = fit_design(design, replace(options, alpha=float(grid[best])))
+        model = fit_design(design, options._replace(alpha=float(grid[best])))
     alpha_1se = float(grid[mean <= mean[best] + se[best]].max())
     return CrossValidation(grid, mean, se, float(grid[best]), alpha_1se, len(parts), model)
 

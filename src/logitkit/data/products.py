@@ -26,10 +26,10 @@ def rough_product(rows: Rows, coef: Array) -> Array:
     constant = (coef[..., 0] if rows.intercept else 0.0) - slopes @ rows.centre
     slopes = slopes.astype(X.dtype)
     if spans := _column_spans(rows, X):
-        pieces = map_in_order(lambda span: slopes[..., span] @ X[:, span].T, spans)
+        pieces = map_in_order(lambda span: slopes[..., span].dot(X[:, span].T), spans)
         scores = functools.reduce(operator.add, pieces)
     else:
-        pieces = map_in_order(lambda span: (X[span] @ slopes.T).T, rows.spans())
+        pieces = map_in_order(lambda span: _times(X[span], slopes.T).T, rows.spans())
         scores = np.concatenate(list(pieces), axis=-1)
     return np.asarray(scores + np.asarray(constant)[..., None])
 
@@ -40,15 +40,24 @@ def rough_transposed_product(rows: Rows, per_row: Array) -> Array:
         return rows.reduce(lambda batch: batch.X.transposed_product(per_row[..., batch.rows]))
     total, per_row = per_row.sum(axis=-1, keepdims=True), per_row.astype(X.dtype, copy=False)
     if spans := _column_spans(rows, X):
-        sums = np.concatenate(list(map_in_order(lambda span: per_row @ X[:, span], spans)), axis=-1)
+        sums = np.concatenate(
+            list(map_in_order(lambda span: per_row.dot(X[:, span]), spans)), axis=-1
+        )
     else:
-        pieces = map_in_order(lambda span: per_row[..., span] @ X[span], rows.spans())
+        pieces = map_in_order(lambda span: _times(per_row[..., span], X[span]), rows.spans())
         sums = functools.reduce(operator.add, pieces)
     if not rows.intercept:
         return np.asarray(sums - total * rows.centre)
     products = total * np.append(1.0, -rows.centre)
     products[..., 1:] += sums
     return np.asarray(products)
+
+
+def _times(left: Array, right: Array) -> Array:
+    """`dot` copies a strided matrix, and `@` holds the GIL if its result is short."""
+    larger = left if left.size > right.size else right
+    product: Array = left.dot(right) if larger.flags.forc else left @ right
+    return product
 
 
 def _as_it_lies(rows: Rows) -> Array | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from logitkit.matrix import Block, Matrix
 from logitkit.matrix.dense import Dense, add_moments, can_sweep
 from logitkit.typedefs import Array
 
-if TYPE_CHECKING:
-    from logitkit.matrix.sparse import Sparse
-
 Result = TypeVar("Result")
 
 # Up to this many cells, the batches are copied out once and NumPy does all the work.
@@ -24,7 +21,7 @@ COPY_CELLS = 2_000_000
 SMALL_CELLS = 200_000
 _BATCH_BYTES, _MAX_BATCH_BYTES = 1 << 20, 1 << 24
 _MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2048, 16_384
-_TASK_CELLS = 3_200_000
+_TASK_CELLS, _LEAST_TASK_ROWS = 3_200_000, 512
 _PROBE_ROWS = 15
 
 
@@ -95,7 +92,8 @@ class Rows:
             task_cells = max(2 * _TASK_CELLS, 4 * self.n_columns * min(self.n_columns, 500))
         self._only = self._cut(slice(0, self.n_rows)) if whole else None
         if not whole:
-            n_tasks = min(2 * (1 + self.cells // (2 * task_cells)), self.n_rows)
+            pairs = min(self.cells // (2 * task_cells), self.n_rows // (2 * _LEAST_TASK_ROWS))
+            n_tasks = min(2 * (1 + pairs), self.n_rows)
             self._tasks = [_split(task, height) for task in _even_parts(self.n_rows, n_tasks)]
 
     @property
@@ -132,7 +130,7 @@ class Rows:
         X = self.X
         assert isinstance(X, np.ndarray)
         copy = np.empty_like(X, precision)
-        self._over_tasks(
+        self.over_tasks(
             lambda i: np.subtract(X[i], self.centre, out=copy[i], casting="unsafe").size, max
         )
         return self.like(X=copy, centre=np.zeros_like(self.centre))
@@ -151,7 +149,7 @@ class Rows:
         """`function` of every batch, combined."""
         if self._only is not None:
             return function(self._only)
-        return self._over_batches(lambda rows: function(self._batch(rows)), combine)
+        return self._over_batches(lambda rows: function(self.batch(rows)), combine)
 
     def reduce_columns(
         self, chosen: Array, precision: Any, function: Callable[[Block, slice], Array]
@@ -165,50 +163,13 @@ class Rows:
             if self.in_place and isinstance(X, np.ndarray):
                 copy = Dense.centred(X[rows][:, raw], self.centre[raw], has_ones, precision)
                 return function(copy, rows)
-            block = (self._only or self._batch(rows)).X
+            block = (self._only or self.batch(rows)).X
             block = block if everything else block.columns(chosen)
             if isinstance(block, Dense):
                 block = Dense(block.values.astype(precision, copy=False))
             return function(block, rows)
 
         return run(self._only.rows) if self._only else self._over_batches(run, operator.add)
-
-    def sweep(
-        self, coef: Array, row_function: Any, weights: Array | None, offset: Array | None
-    ) -> tuple[float, Array]:
-        """The sum of a compiled row function of the scores, and Xᵀ times its residuals."""
-        X, skip = self.X, int(self.intercept)
-        if not isinstance(X, np.ndarray):
-            return self._sparse_sweep(coef, row_function, weights, offset)
-        from logitkit.matrix import dense_sweep
-
-        def run(rows: slice) -> tuple[float, Array]:
-            y, own_weights, own_offset = self.y[rows], _part(weights, rows), _part(offset, rows)
-            constant = coef[..., 0] if skip else np.zeros(coef.shape[:-1])
-            model = (X[rows], self.centre, np.array(coef[..., skip:]), constant, row_function)
-            if coef.ndim == 1:
-                total, sums = dense_sweep.sweep(*model, y, own_weights, own_offset)
-            else:
-                total, sums = dense_sweep.sweep_classes(*model, y, own_weights)
-            return total, sums[..., 1 - skip :]
-
-        sums: tuple[float, Array] = self._over_tasks(run, add_each)
-        return sums
-
-    def _sparse_sweep(
-        self, coef: Array, row_function: Any, weights: Array | None, offset: Array | None
-    ) -> tuple[float, Array]:
-        from logitkit.matrix.sparse_kernels import sweep
-
-        products = np.empty(self.n_rows)
-
-        def run(rows: slice) -> tuple[float, Array]:
-            per_row = (self.y[rows], _part(weights, rows), _part(offset, rows), products[rows])
-            return sweep(cast("Sparse", self._batch(rows).X), coef, row_function, *per_row)
-
-        sums: tuple[float, Array] = self._over_tasks(run, add_each)
-        self.last_sweep = (coef.copy(), products)
-        return sums
 
     def moments(self) -> Array:
         """For each column: Σ weight · x, Σ weight · x², and the largest |x|."""
@@ -223,7 +184,7 @@ class Rows:
             return self.reduce(lambda batch: batch.X.moments(weights[batch.rows]), add_moments)
         from logitkit.matrix.dense_sweep import moments
 
-        sums = self._over_tasks(lambda i: moments(X[i], self.centre, weights[i]), add_moments)
+        sums = self.over_tasks(lambda i: moments(X[i], self.centre, weights[i]), add_moments)
         ones = np.array([[weights.sum()], [weights.sum()], [1.0]])
         return np.hstack([ones, sums]) if self.intercept else sums
 
@@ -235,12 +196,12 @@ class Rows:
 
         return functools.reduce(combine, map_in_order(run, self._tasks))
 
-    def _over_tasks(
+    def over_tasks(
         self, function: Callable[[slice], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
         return functools.reduce(combine, map_in_order(function, self.spans()))
 
-    def _batch(self, rows: slice) -> Batch:
+    def batch(self, rows: slice) -> Batch:
         if self.in_place:
             return self._cut(rows)
         if rows.start not in self._copies:
@@ -263,7 +224,7 @@ class Rows:
         return Batch(X, *self._per_row(rows), rows)
 
     def _per_row(self, rows: slice | Array) -> tuple[Array, Array | None, Array | None]:
-        return self.y[rows], _part(self.weights, rows), _part(self.offset, rows)
+        return self.y[rows], part_of(self.weights, rows), part_of(self.offset, rows)
 
 
 def typical_row(X: Matrix, weights: Array | None) -> Array:
@@ -289,7 +250,7 @@ def add_each(first: Any, second: Any) -> Any:
     return tuple(a + b for a, b in zip(first, second, strict=True))
 
 
-def _part(values: Array | None, rows: slice | Array) -> Array | None:
+def part_of(values: Array | None, rows: slice | Array) -> Array | None:
     return None if values is None else values[rows]
 
 

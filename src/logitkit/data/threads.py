@@ -34,7 +34,7 @@ def map_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> I
     """
     threads = thread_count()
     with single_threaded_blas():
-        if threads == 1 or len(items) == 1 or getattr(_worker, "is_ours", False):
+        if threads == 1 or len(items) <= 1 or getattr(_worker, "is_ours", False):
             yield from map(function, items)
             return
         pool = _pool(threads)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from logitkit.design.encoding import Encoding, Offset
 from logitkit.design.response import Outcome, Response, Weighting
@@ -12,8 +11,7 @@ from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     """How to read the data, as checked at the door."""
 
     positive: Any = None
@@ -45,8 +43,7 @@ class Reading:
         return Offset(self.offset if isinstance(self.offset, str) else None)
 
 
-@dataclass(frozen=True, slots=True)
-class Design:
+class Design(NamedTuple):
     X: Matrix  # without a column for the intercept; may be the user's own array
     response: Response
     offset: Array | None
@@ -64,4 +61,4 @@ class Design:
 
     def relearned(self, response: Response) -> Design:
         """The same rows, of which only those that have weight in `response` teach anything."""
-        return replace(self, response=response) if self.relearn is None else self.relearn(response)
+        return self._replace(response=response) if self.relearn is None else self.relearn(response)

@@ -18,6 +18,8 @@ from logitkit.errors import InputError, first_line
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
+_CATEGORICAL_TYPES = ("CategoricalDtype", "Categorical", "Enum")  # pandas' and Polars'
+
 
 def design_from_arrays(
     X: Any, y: Any, reading: Reading, names: tuple[str, ...] | None = None
@@ -27,7 +29,7 @@ def design_from_arrays(
         raise InputError("y must hold the outcome's values. To name a column, use a formula.")
     name = str(getattr(y, "name", None) or "y")
     outcome_column = as_column(y, name)
-    table, declared = None, str(getattr(y, "dtype", "")).startswith(("category", "Enum"))
+    table, declared = None, type(getattr(y, "dtype", None)).__name__ in _CATEGORICAL_TYPES
     if is_table(X):
         table = open_table(X)
         _check_lengths(table.n_rows, len(outcome_column))

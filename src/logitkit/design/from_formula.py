@@ -105,7 +105,7 @@ def _design(
         )  # fmt: skip
 
     whole = design(response, False)
-    return whole if reading.as_classifier else replace(whole, relearn=partial(design, is_fold=True))
+    return whole if reading.as_classifier else whole._replace(relearn=partial(design, is_fold=True))
 
 
 def _learn_encoding(

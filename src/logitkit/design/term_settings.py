@@ -35,7 +35,8 @@ def read_penalty_factors(setting: Any, design: Design) -> Array:
 def read_bounds(setting: Any, design: Design) -> Array:
     """A row of lower bounds and a row of upper ones."""
     encoding = design.encoding
-    bounds = np.repeat([[-math.inf], [math.inf]], encoding.n_columns + encoding.intercept, axis=1)
+    bounds = np.empty((2, encoding.n_columns + encoding.intercept))
+    bounds[0], bounds[1] = -math.inf, math.inf
     for name, columns, value in _by_column("bounds", setting, design):
         try:
             low, high = value

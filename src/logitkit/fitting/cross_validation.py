@@ -15,7 +15,7 @@ from logitkit.design.response import reweighted
 from logitkit.errors import InputError, LogitkitError, quoted
 from logitkit.fitting.folds import Fold, Part
 from logitkit.fitting.options import Options
-from logitkit.fitting.path import trace
+from logitkit.fitting.path.tracing import trace
 from logitkit.fitting.problem import Problem, pose
 from logitkit.typedefs import Array
 

@@ -50,7 +50,7 @@ def estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
 def _optimum(problem: Problem, options: Options) -> Optimum:
     unit, alpha, descent = problem.unit, options.alpha, options.descent
     has_lasso = bool(alpha and options.l1_ratio)
-    is_bounded = unit is not None and unit.is_bounded()
+    is_bounded = options.bounds is not None and unit is not None and unit.is_bounded()
     if descent is not None and (has_lasso or is_bounded):
         raise InputError(
             "Gradient descent needs a smooth loss, which a lasso penalty or bounds do not give. "
@@ -105,7 +105,7 @@ def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
         standardize=options.standardize,
         l1_ratio=options.l1_ratio if options.alpha else 0.0,
         has_penalty_factors=options.penalty_factor is not None,
-        at_bounds=_at_bounds(problem, coef),
+        at_bounds=() if options.bounds is None else _at_bounds(problem, coef),
         class_shares=response.class_shares,
     )
 
@@ -116,8 +116,7 @@ def _less_reference(coef: Array) -> Array:
 
 def _at_bounds(problem: Problem, coef: Array) -> tuple[int, ...]:
     unit = problem.unit
-    if unit is None or not unit.is_bounded():
-        return ()
+    assert unit is not None
     terms = np.arange(len(unit.lower)) if problem.columns is None else problem.columns
     own = np.atleast_2d(coef)[:, terms]
     return tuple(terms[((own == unit.lower) | (own == unit.upper)).any(axis=0)].tolist())

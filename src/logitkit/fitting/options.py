@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from logitkit.solvers.gradient_descent import GradientDescent
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(NamedTuple):
     alpha: float = 0.0
     l1_ratio: float = 0.0
     standardize: bool = True

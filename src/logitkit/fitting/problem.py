@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from logitkit.fitting.aliasing import aliases
 from logitkit.fitting.optimum import Optimum, find_optimum
 from logitkit.fitting.options import Options
 from logitkit.fitting.record import Alias
+from logitkit.fitting.row_space import RowSpace, suits_row_space
 from logitkit.loss import Loss
 from logitkit.matrix import Matrix
 from logitkit.penalty import Penalty
@@ -30,8 +30,7 @@ _TIES_TO_ZERO = 1 + 1e-12
 _CONVERTED_CELLS = 6_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(NamedTuple):
     design: Design
     rows: Rows
     null: State  # its theta is centred coefficients, with 0 for the first class
@@ -50,7 +49,9 @@ class Problem:
 
     def optimum(self, loss: Loss, start: State | None = None) -> Optimum:
         """Of a smooth loss, from the null model unless a better start is known."""
-        null = self.null._replace(theta=loss.coded(self.null.theta))
+        if start is None and loss.ridge is not None and suits_row_space(loss):
+            start = RowSpace(loss, self.null).start(1.0)
+        null = State(loss.coded(self.null.theta), self.null.loss)
         return find_optimum(
             loss, start or null, self.terms, 0 if start else self.design.response.total
         )
@@ -70,8 +71,8 @@ class Problem:
         kept = np.concatenate([np.arange(skip), chosen + skip])
         check_size(len(kept) * max(self.rows.n_scores - 1, 1), penalised=False)
         rows = self.rows.with_columns(chosen)
-        part = replace(
-            self, rows=rows, null=self.null._replace(theta=self.null.theta[..., kept]),
+        part = self._replace(
+            rows=rows, null=self.null._replace(theta=self.null.theta[..., kept]),
             columns=kept if self.columns is None else self.columns[kept],
         )  # fmt: skip
         optimum = part.optimum(part.loss("reference"))
@@ -120,20 +121,19 @@ def _with_penalty(
     problem: Problem, options: Options, factors: Array, bounds: Array, penalised: bool
 ) -> Problem:
     rows, total, skip = problem.rows, problem.design.response.total, int(problem.rows.intercept)
-    scale = np.ones(rows.n_columns)
-    if options.standardize and penalised:
-        scale = _standard_deviations(rows, total)
+    scale = _standard_deviations(rows, total) if options.standardize and penalised else 1.0
     found: tuple[Alias, ...] = ()
-    loose = np.flatnonzero(((factors * scale == 0) & np.isinf(bounds).all(axis=0))[skip:])
-    if len(loose) and penalised:
+    if penalised and not (factors * scale)[skip:].all():
+        scale = scale * np.ones(rows.n_columns)
+        loose = np.flatnonzero(((factors * scale == 0) & np.isinf(bounds).all(axis=0))[skip:])
         term = np.arange(rows.n_columns) if problem.columns is None else problem.columns
-        for alias in _aliases_among(problem, loose):
+        for alias in _aliases_among(problem, loose) if len(loose) else ():
             # Any penalty takes a column to zero if others can do its work for nothing.
             factors[alias.column] = scale[alias.column] = 1.0
             found += (Alias(int(term[alias.column]), tuple(term[list(alias.repeats)].tolist())),)
     lasso = total * options.l1_ratio * _TIES_TO_ZERO * factors * scale
     ridge = total * (1 - options.l1_ratio) * factors * scale**2
-    return replace(problem, unit=Penalty(lasso, ridge, bounds[0], bounds[1]), aliases=found)
+    return problem._replace(unit=Penalty(lasso, ridge, bounds[0], bounds[1]), aliases=found)
 
 
 def _aliases_among(problem: Problem, chosen: Array) -> list[Alias]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from logitkit.errors import ConvergenceError, NonFiniteError
@@ -81,4 +79,4 @@ def _refuse_separation(problem: Problem, penalty: Penalty, theta: Array) -> None
     is_free = unpenalised & np.isinf(ahead) & (penalty.lower < theta) & (theta < penalty.upper)
     is_free = is_free.reshape(rows.n_scores, -1)[min(rows.n_scores - 1, 1) :].all(axis=0)
     if is_free[skip:].any():
-        replace(problem, unit=None).unpenalised_fit(np.flatnonzero(is_free[skip:]))
+        problem.unpenalised_fit(np.flatnonzero(is_free[skip:]))

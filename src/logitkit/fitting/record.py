@@ -44,8 +44,7 @@ class Fit:
 
     @property
     def rank(self) -> int:
-        size: int = self.coef.size
-        return size - len(self.aliases) * (size // int(self.coef.shape[-1]))
+        return int(self.coef.size - len(self.aliases) * (self.coef.size // self.coef.shape[-1]))
 
     @property
     def df_residual(self) -> int:
@@ -61,7 +60,7 @@ class Fit:
 
     def scoring_coef(self) -> np.ndarray:
         """With 0 for a dropped term, and a row of them for a reference class."""
-        coef = np.where(np.isnan(self.coef), 0.0, self.coef)
+        coef = np.where(np.isnan(self.coef), 0.0, self.coef) if self.aliases else self.coef.copy()
         has_reference = len(coef) == len(self.class_shares) - 1
         return np.vstack([np.zeros_like(coef[0]), coef]) if has_reference else coef
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from logitkit.data.products import rough_product, rough_transposed_product
 from logitkit.data.rows import Batch
+from logitkit.data.sweeps import sweep
 from logitkit.family import Multinomial
 from logitkit.loss import Loss
 from logitkit.matrix import Block
@@ -49,10 +50,12 @@ class Curvature:
     def times(self, vector: Array) -> Array:
         """The Hessian, with its ridge, times a vector."""
         loss, rows, change = self.loss, self._rows, self.loss.centred(vector)
-        if rows.compiled and change.ndim == 1:
+        # The tiles of a wide X do not stay in cache, so nothing is saved by one pass over them.
+        is_wide = rows.in_place and rows.n_columns > rows.n_rows
+        if rows.compiled and change.ndim == 1 and not is_wide:
             from logitkit.family.kernels import weighted_scores
 
-            product = rows.sweep(change, weighted_scores, self.variances, None)[1]
+            product = sweep(rows, change, weighted_scores, self.variances, None)[1]
         elif rows.in_place:
             per_row = self._family.hessian_times(self._state, rough_product(rows, change))
             product = rough_transposed_product(rows, self._weighted(per_row))

@@ -205,10 +205,12 @@ def _by_columns(
         centres[j], factors[j] = centre[j], slopes[j]
     for first in range(0, n, height):
         count = min(height, n - first)
+        short = count if p > n else 0  # the columns end before the processor starts to look ahead
         for i in range(uint64(count)):
             _load_row(per_row, uint64(first) + i, tile, i, constant)
         for j in range(0, p, 4):
             a, b, c, d = _four_columns(j, p, step, first)
+            _prefetch_columns(x, a + uint64(4 * step), step, short)
             ca, cb, cc, cd = centres[j], centres[j + 1], centres[j + 2], centres[j + 3]
             fa, fb, fc, fd = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
             for i in range(uint64(count)):
@@ -222,6 +224,7 @@ def _by_columns(
         sums[1] += _total(scores, count)
         for j in range(0, p, 4):
             a, b, c, d = _four_columns(j, p, step, first)
+            _prefetch_columns(x, a + uint64(4 * step), step, short)
             ca, cb, cc, cd = centres[j], centres[j + 1], centres[j + 2], centres[j + 3]
             ga = gb = gc = gd = 0.0
             for i in range(uint64(count)):
@@ -308,6 +311,13 @@ def _total(values: Any, count: int) -> float:
     for i in range(uint64(count)):
         total += values[i]
     return total
+
+
+@inlined(_nrt=False)
+def _prefetch_columns(x: Any, start: Any, step: int, count: int) -> None:
+    for column in range(4):
+        for i in range(0, count, _CACHE_LINE_BYTES // x.itemsize):
+            _prefetch(x, start + uint64(column * step + i))
 
 
 @inlined()

@@ -30,7 +30,7 @@ from logitkit.fitting.options import Options
 from logitkit.typedefs import Array
 
 _SIDES = np.array([-1.0, 1.0])
-_LEVELLED = ("category", "str", "object", "enum", "categorical", "dictionary", "large_string")
+_CATEGORICAL, _TEXT = ("categor", "enum", "dictionary"), ("str", "object", "large_string")
 _TRACE_OF_WEIGHT = 1e-9
 _SWITCHES = ("fit_intercept", "refit", "use_legacy_attributes", "dual", "warm_start")
 _SOLVERS = (
@@ -165,7 +165,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any) -> Array:
         # From coef_ and not model_, because users may set those attributes.
         coef, names, levels = self._dense_coef(), self._names(), getattr(self, "_levels", None)
-        coef = np.column_stack([np.broadcast_to(self.intercept_, len(coef)), coef])
+        coef = np.concatenate([np.zeros((len(coef), 1)), coef], axis=1)
+        coef[:, 0] = self.intercept_
         with in_this_door():
             if names or levels or not (_is_plain(X) and X.shape[1] == coef.shape[1] - 1):
                 X = self._validated(X, levels is not None, reset=False)
@@ -248,8 +249,18 @@ def _has_levels(X: Any) -> bool:
     """Whether X is a data frame with a categorical or text column."""
     if not hasattr(type(X), "columns"):
         return False
-    kinds = X.dtypes if hasattr(X, "dtypes") else X.schema.types
-    return any(str(kind).lower().startswith(_LEVELLED) for kind in set(kinds))
+    kinds = [
+        str(kind).lower() for kind in set(X.dtypes if hasattr(X, "dtypes") else X.schema.types)
+    ]
+    if any(kind.startswith(_CATEGORICAL) for kind in kinds):
+        return True
+    if not any(kind.startswith(_TEXT) for kind in kinds):
+        return False
+    try:  # scikit-learn reads numerals as numbers, even where they are stored as text
+        np.asarray(X[:: len(X) // 1000 + 1], np.float64)
+    except (TypeError, ValueError):
+        return True
+    return False
 
 
 def _is_whole(values: Any) -> bool:

@@ -20,7 +20,7 @@ from logitkit.fitting import cross_validation
 from logitkit.fitting.estimate import computing
 from logitkit.fitting.folds import Fold, Part, make_folds
 from logitkit.fitting.options import Options
-from logitkit.fitting.path import trace
+from logitkit.fitting.path.tracing import trace
 from logitkit.sklearn.base import (
     UNSET,
     Classifier,

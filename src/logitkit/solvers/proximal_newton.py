@@ -30,7 +30,7 @@ _SMALL_GRAM, _MAX_GRAM = 500, 4000
 _MAX_SWEEPS = 300
 # A model is out of date once a score has moved this far, or a step gains this share of the last.
 _FAR, _SLOW = 2.0, 0.05
-_LEAST_MISFIT = 0.1
+_LEAST_MISFIT, _SETTLED = 0.1, 0.5
 
 
 class ProximalNewton:
@@ -112,7 +112,14 @@ class ProximalNewton:
         # What a step leaves is its gain, times the square of the model's relative error.
         shift = self._shift(target - self._anchor)
         misfit = min(max(math.expm1(min(shift, 1.0)), _LEAST_MISFIT), 1.0)
-        return target, gain, shift < _FAR and gain * misfit**2 < aim
+        if not (shift < _FAR and gain * misfit**2 < aim):
+            return target, gain, False
+        # A row with a huge value keeps gains small until its score has moved far, by about 1 a
+        # step. So the step that the true curvature would give must be well short of that.
+        if shift * math.exp(shift) > _SETTLED:
+            own = shift if self._anchor is point.theta else self._shift(target - point.theta)
+            return target, gain, own * math.exp(shift) < _SETTLED
+        return target, gain, True
 
     def _covers(self, wanted: Array) -> bool:
         if self._model is None:

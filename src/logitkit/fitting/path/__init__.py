@@ -1,0 +1,1 @@
+"""The fits along a falling sequence of penalties."""
