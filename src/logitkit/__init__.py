@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from logitkit.solvers.gradient_descent import GradientDescent
     from logitkit.solvers.loop import History
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ConvergenceError",

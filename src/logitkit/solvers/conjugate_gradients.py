@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from logitkit.typedefs import Array
 
@@ -30,11 +31,12 @@ def conjugate_gradients(
         if not (curvature := float(direction.dot(product))) > 0:
             return
         length = size / curvature
-        solution += length * direction
-        residual -= length * product
+        solution, residual = (
+            daxpy(direction, solution, a=length),
+            daxpy(product, residual, a=-length),
+        )
         decrement += length * size
         preconditioned = precondition(residual)
         size, last = float(residual.dot(preconditioned)), size
         yield Iterate(solution, residual, decrement, size / first)
-        direction *= size / last
-        direction += preconditioned
+        direction = daxpy(direction, preconditioned, a=size / last)
