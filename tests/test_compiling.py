@@ -19,7 +19,9 @@ LARGE_FIT = (
 def python(script, **environment):
     inherited = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
     command, environment = [sys.executable, "-c", script], inherited | environment
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, env=environment, timeout=200, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     return done
 
@@ -51,3 +53,13 @@ def test_it_works_where_nothing_is_writable(tmp_path):
     done = python(LARGE_FIT, PYTHONPATH=str(tmp_path), HOME=str(home), XDG_CACHE_HOME=str(home))
     assert done.stdout.startswith(str(copy))
     assert "NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_two_threads_can_make_the_first_large_fits():
+    script = (
+        "import numpy as np, logitkit as lk; from concurrent.futures import ThreadPoolExecutor;"
+        "rng = np.random.default_rng(0); X, y = rng.random((70_000, 30)), rng.random(70_000) < 0.5;"
+        "fit = lambda ratio: lk.LogisticRegression(l1_ratio=ratio).fit(X, y).model_.converged;"
+        "print(list(ThreadPoolExecutor(2).map(fit, [0, 1])))"
+    )
+    assert python(script).stdout == "[True, True]\n"

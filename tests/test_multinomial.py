@@ -1,5 +1,7 @@
 """Three or more classes."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from numpy.testing import assert_allclose
 from oracles import ElasticNet, assert_classes_at_optimum, random_classes, with_ones
 from scipy import sparse
 from scipy.special import log_softmax, softmax
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
+from sklearn.exceptions import ConvergenceWarning
 
 import logitkit as lk
 
@@ -149,3 +152,19 @@ def test_declared_classes_are_believed():
     data = {"x": np.sin(np.arange(60)), "y": ["EU", "NA", "SA"] * 20}
     assert lk.fit("C(y) ~ x", data).classes == ["EU", "NA", "SA"]
     assert lk.fit(data["x"], pd.Categorical(data["y"])).classes == ["EU", "NA", "SA"]
+
+
+@pytest.mark.parametrize("C", [1e10, 1e20, np.inf])
+def test_a_faint_or_absent_ridge_reaches_the_limit_of_separated_classes(C):
+    X, y = load_iris(return_X_y=True)
+    with warnings.catch_warnings(action="ignore"):
+        probability = lk.LogisticRegression(C=C).fit(X, y).predict_proba(X)
+    overlapping = sm.Logit(y[50:] == 2, with_ones(X[50:])).fit(disp=0).predict()
+    assert_allclose(probability[50:, 2], overlapping, atol=1e-4)
+    assert probability[:50, 0].min() > 1 - 1e-6
+
+
+def test_separation_of_some_rows_does_not_end_the_classifiers_fit():
+    X, y = load_digits(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        assert lk.LogisticRegression(C=np.inf).fit(X, y).score(X, y) == 1

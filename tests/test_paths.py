@@ -10,7 +10,7 @@ from oracles import ElasticNet, path_coefs, random_classes, random_frame, random
 from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit
 
 import logitkit as lk
 from logitkit import progress
@@ -189,3 +189,11 @@ def test_progress_is_reported():
 def test_bad_options_are_named(T, options, cause):
     with pytest.raises(lk.InputError, match=cause):
         lk.cv("y ~ x", T, **options)
+
+
+def test_predefined_folds_and_dates_as_groups():
+    frame, fold = random_frame(0).assign(w=lambda d: 1 * (d.index > 9)), np.arange(400) % 4
+    options = {"alphas": [0.02], "weights": "w"}
+    by_date = lk.cv("y ~ x", frame, folds=4, groups=fold.astype("datetime64[D]"), **options)
+    given = lk.cv("y ~ x", frame, folds=PredefinedSplit(fold), **options)
+    assert_allclose(by_date.mean_loss, given.mean_loss)

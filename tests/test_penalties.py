@@ -1,6 +1,7 @@
 """Lasso, elastic net, penalty factors and bounds, against the optimality conditions."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracles import T_COEF, T_SE, ElasticNet, random_classes, random_frame, random_problem
@@ -53,7 +54,7 @@ def test_each_method_for_large_problems_reaches_the_minimum(n, p, k, density, l1
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, p)) + rng.standard_normal((n, 1))
     if density < 1:
-        X = sparse.random_array((n, p), density=density, format="csr", rng=rng)
+        X = sparse.random_array((n, p), density=density, format="csr", random_state=rng)
     scores = X @ (rng.standard_normal((p, k)) * (rng.random((p, 1)) < 0.2))
     y = np.argmax(2 * scores / scores.std() + rng.gumbel(size=(n, k)), axis=1)
     model = lk.fit(X, y, alpha=0.004, l1_ratio=l1_ratio)
@@ -133,6 +134,10 @@ def test_a_bound_stops_separation_only_on_its_own_side(Q):
     for alpha in (0, 0.1):
         with pytest.raises(lk.SeparationError):
             lk.fit("y ~ x", Q, bounds={"x": (0, None)}, alpha=alpha, penalty_factor={"x": 0})
+    with pytest.raises(lk.SeparationError):
+        lk.path(
+            "y ~ x + z", Q.assign(z=Q.index % 3), bounds={"x": (0, None)}, penalty_factor={"x": 0}
+        )
 
 
 def test_a_constant_column_gets_zero():
@@ -181,3 +186,26 @@ def test_a_bad_cell_is_named(standardize, value):
     for function, options in ((lk.fit, {"alpha": 0.1}), (lk.path, {}), (lk.cv, {})):
         with pytest.raises(lk.InputError, match=r"'x2'.*row 6"):
             function(X, y, standardize=standardize, **options)
+
+
+def test_lists_go_by_position_whatever_the_columns_are_called():
+    X, y = random_problem(0, p=3)
+    frame, bounds = pd.DataFrame(X, columns=[1, 2, 3]), [(0, 0), (None, None), (None, None)]
+    assert_allclose(lk.fit(frame, y, bounds=bounds).coef[[0, 2, 3]], lk.fit(X[:, 1:], y).coef, 1e-5)
+    assert (lk.fit(frame, y, alpha=9, penalty_factor=[0, 1, 1]).coef[1:] != 0).tolist() == [1, 0, 0]
+    assert lk.fit(frame, y, bounds=(0, None)).coef[1:].min() == 0
+
+
+def test_a_repeated_column_is_dropped_beside_an_active_bound(T):
+    frame = T.assign(z=T.x, w=T.y * (T.index % 2) + T.index % 3)
+    model = lk.fit("y ~ x + z + I(w*2)", frame, bounds={"I(w*2)": (None, 0)})
+    assert_allclose(model.coef, [*T_COEF, np.nan, 0], atol=1e-6)
+
+
+def test_a_weak_lasso_on_rare_words():
+    rng, n, p = np.random.default_rng(0), 3000, 20_000
+    cells = (np.repeat(np.arange(n), 60), rng.zipf(1.2, n * 60) % p)
+    X = sparse.csr_array((np.ones(n * 60), cells), shape=(n, p))
+    y = np.argmax(X @ (rng.normal(size=(p, 2)) * 0.2) + rng.gumbel(size=(n, 2)), axis=1)
+    coef = lk.fit(X, y, alpha=1e-3 / n, standardize=False).coef
+    assert ElasticNet(X, y, 1e-3 / n, standardize=False).gap(coef, steps=30) < 1e-7

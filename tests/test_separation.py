@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from oracles import assert_at_optimum, random_problem
+from sklearn.exceptions import ConvergenceWarning
 
 import logitkit as lk
 
@@ -70,3 +72,14 @@ def test_a_penalty_gives_a_finite_fit(Q):
     model = lk.fit("y ~ x", Q, alpha=1e-9, l1_ratio=0)
     assert model.converged
     assert 10 < model.coef[1] < 30
+
+
+@pytest.mark.parametrize(("p", "k"), [(3000, 2), (30_000, 2), (3000, 3)])
+def test_more_columns_than_rows_are_found_separated_without_a_factor(p, k):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((400, p), density=60 / p, format="csr", random_state=rng)
+    y = rng.integers(k, size=400)
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        assert lk.LogisticRegression(C=np.inf).fit(X, y).score(X, y) == 1
+    with pytest.raises(lk.InputError, match=r"every row|the limit is 10,000"):
+        lk.fit(X, y)

@@ -98,7 +98,7 @@ def test_bad_sparse_input_is_named():
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_two_million_columns(l1_ratio):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((1000, 2_000_000), density=2e-5, format="csr", rng=rng)
+    X = sparse.random_array((1000, 2_000_000), density=2e-5, format="csr", random_state=rng)
     y, used = rng.integers(2, size=1000), np.unique(X.indices)
     model, peak = peak_memory(lambda: lk.fit(X, y, alpha=0.005, l1_ratio=l1_ratio))
     assert peak < 8 * 8 * X.shape[1]  # a few vectors of coefficients, where dense takes 1,000
@@ -176,3 +176,25 @@ def test_more_levels_than_an_unpenalised_model_may_have():
     assert ElasticNet(X, frame.y, 0.1, 0).violation(model.coef) < 1e-7
     with pytest.raises(lk.InputError, match=r"'g' has 14,.* levels"):
         lk.fit("y ~ g", frame)
+
+
+def test_repeated_true_entries_are_one_and_a_vector_is_a_row():
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array((np.ones(600, bool), rng.integers(5, size=600), np.arange(0, 601, 3)))
+    y = rng.integers(2, size=200)
+    model = lk.fit(X, y)
+    assert_at_optimum(model, X.toarray(), y)
+    row = sparse.coo_array(X.toarray()[0])
+    assert_allclose(model.predict_proba(row), model.predict_proba(X)[:1])
+
+
+def test_a_path_and_its_folds_leave_empty_columns_out():
+    X, y = thin_problem(300)
+    wide = sparse.hstack([sparse.csr_array((300, 200_000)), X], format="csr")
+    path, peak = peak_memory(lambda: lk.path(wide, y, alphas=np.geomspace(0.1, 0.01, 100)))
+    assert peak < 30e6
+    assert_allclose(path.coefs[:, -12:], lk.path(X, y, alphas=path.alphas).coefs, atol=1e-5)
+    losses = [lk.cv(matrix, y, alphas=[0.02, 0.01], folds=3).mean_loss for matrix in (wide, X)]
+    assert_allclose(*losses, rtol=1e-6)
+    classifiers = [lk.LogisticRegressionCV(Cs=2, cv=2, refit=False).fit(m, y) for m in (wide, X)]
+    assert_allclose(classifiers[0].coef_[:, -12:], classifiers[1].coef_, atol=1e-4)

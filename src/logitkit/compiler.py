@@ -68,5 +68,9 @@ class _Notice(event.Listener):  # type: ignore[misc]
         pass
 
 
+# Numba sets itself up on first use, under a lock that its two decorators take in opposite orders.
+# Doing that now keeps the first fits of two threads from waiting for each other for ever.
+numba.njit(lambda: None)
+
 _notice = _Notice()
 event.register("numba:run_pass", _notice)

@@ -14,7 +14,7 @@ from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.design.response import Outcome, predicted_classes
 from logitkit.design.scoring import scores
 from logitkit.errors import InferenceError, InputError, LogitkitWarning, counted, quoted
-from logitkit.family import binomial, multinomial
+from logitkit.family import log_probabilities, probabilities
 from logitkit.fitting.record import Fit
 from logitkit.inference import wald
 from logitkit.inference.covariance import Covariance
@@ -165,16 +165,14 @@ class Model:
         invalid : {"error", "nan"}
             What a row with a missing value or an unseen level gives.
         """
-        z = self._scores(data, offset, invalid)
-        return binomial.sigmoid(z) if z.ndim == 1 else multinomial.softmax(z).T
+        return probabilities(self._scores(data, offset, invalid))
 
     @checked_call
     def predict_log_proba(
         self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
     ) -> Array:
         """The logarithm of `predict_proba`, accurate where the probability rounds to 0 or 1."""
-        z = self._scores(data, offset, invalid)
-        return binomial.log_sigmoid(z) if z.ndim == 1 else multinomial.log_softmax(z).T
+        return log_probabilities(self._scores(data, offset, invalid))
 
     @checked_call
     def predict(
@@ -186,8 +184,7 @@ class Model:
         scored get NaN, in an array of objects.
         """
         z = self._scores(data, offset, invalid)
-        probability = binomial.sigmoid(z) if z.ndim == 1 else multinomial.softmax(z).T
-        labels = predicted_classes(probability, threshold, self.classes, self.positive)
+        labels = predicted_classes(probabilities(z), threshold, self.classes, self.positive)
         if (unknown := np.isnan(np.atleast_2d(z)[0])).any():
             labels = labels.astype(object)
             labels[unknown] = np.nan

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +24,7 @@ from logitkit.fitting.estimate import computing
 from logitkit.fitting.folds import make_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.path.tracing import default_alphas, trace
-from logitkit.fitting.problem import pose
+from logitkit.fitting.problem import Problem, pose
 from logitkit.model import Model
 from logitkit.output.progress_line import showing_progress
 from logitkit.progress import report
@@ -46,10 +48,21 @@ class Path:
     """
 
     alphas: Array
-    coefs: Array
     intercepts: Array
     classes: list[Label]
-    _encoding: Encoding = field(repr=False)
+    _encoding: Encoding
+    _slopes: Array  # of the `_columns` alone, if a sparse X had many empty ones
+    _columns: Array | None
+
+    @cached_property
+    def coefs(self) -> Array:
+        if self._columns is None:
+            return self._slopes
+        shape = (*self._slopes.shape[:-1], self._encoding.n_columns)
+        check_memory(math.prod(shape), "The coefficients of this path")
+        coefs = np.zeros(shape)
+        coefs[..., self._columns] = self._slopes
+        return coefs
 
     @property
     def terms(self) -> list[str]:
@@ -59,14 +72,14 @@ class Path:
     @property
     def n_nonzero(self) -> Array:
         """How many coefficients each alpha leaves."""
-        return np.array([np.count_nonzero(coef) for coef in self.coefs])
+        return np.array([np.count_nonzero(coef) for coef in self._slopes])
 
     def __repr__(self) -> str:
         counts = self.n_nonzero
         return (
             f"Path of {len(self.alphas)} alphas from {self.alphas[0]:.4g} to "
             f"{self.alphas[-1]:.4g}, with {counts[0]:,} to {counts[-1]:,} of "
-            f"{self.coefs[0].size:,} coefficients not zero."
+            f"{self.intercepts[0].size * self._encoding.n_columns:,} coefficients not zero."
         )
 
 
@@ -136,17 +149,17 @@ def path(
     alphas = _checked_alphas(alphas)
     with _working("path", formula_or_X, data_or_y, keywords, progress) as (design, options):
         problem, skip = pose(design, options, penalised=True), int(design.encoding.intercept)
-        grid = default_alphas(problem, options, alphas) if isinstance(alphas, int) else alphas
-        shape = (len(grid), *problem.null.theta.shape[:-1])
-        check_memory(int(np.prod(shape)) * design.X.shape[1], "The coefficients of this path")
-        coefs, intercepts = np.zeros((*shape, design.X.shape[1])), np.zeros(shape)
-        order = np.argsort(-grid, kind="stable")
+        grid, order = _grid(problem, options, alphas)
+        shape = (len(grid), *problem.null.theta.shape)
+        check_memory(math.prod(shape), "The coefficients of this path")
+        coefs = np.empty(shape)
         for done, coef in enumerate(trace(problem, options, grid[order])):
             report("Fitting the path", done + 1, len(grid))
-            used = np.nonzero(coef[..., skip:] != 0)  # pages that are never written take no memory
-            coefs[order[done]][used] = coef[..., skip:][used]
-            intercepts[order[done]] = coef[..., 0] if skip else 0.0
-    return Path(grid, coefs, intercepts, list(design.outcome.classes), design.encoding)
+            coefs[order[done]] = coef
+    intercepts = coefs[..., 0].copy() if skip else np.zeros(shape[:-1])
+    columns = None if problem.columns is None else problem.columns[skip:] - skip
+    classes = list(design.outcome.classes)
+    return Path(grid, intercepts, classes, design.encoding, coefs[..., skip:], columns)
 
 
 @checked_call
@@ -190,10 +203,7 @@ def cv(
         raise InputError(f"seed must be a whole number, 0 or more, not {quoted(seed)}.")
     with _working("cv", formula_or_X, data_or_y, keywords, progress, groups) as (design, options):
         parts = make_folds(design, folds, int(seed))
-        problem = pose(design, options, penalised=True)
-        grid = default_alphas(problem, options, alphas) if isinstance(alphas, int) else alphas
-        del problem
-        order = np.argsort(-grid, kind="stable")
+        grid, order = _grid(pose(design, options, penalised=True), options, alphas)
         losses = held_out_losses(design, options, grid[order], parts)[:, np.argsort(order)]
         sizes = np.array([part.held_out.weights.sum() for part in parts])
         losses, sizes = losses[sizes > 0], sizes[sizes > 0]
@@ -225,6 +235,12 @@ def _working(
             raise InputError("A path is not fitted by gradient descent. Leave the solver out.")
         with computing(design):
             yield design, options
+
+
+def _grid(problem: Problem, options: Options, alphas: int | Array) -> tuple[Array, Array]:
+    """The alphas, and the order in which they are fitted."""
+    grid = default_alphas(problem, options, alphas) if isinstance(alphas, int) else alphas
+    return grid, np.argsort(-grid, kind="stable")
 
 
 def _checked_alphas(alphas: Any) -> int | Array:

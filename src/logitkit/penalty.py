@@ -27,14 +27,13 @@ class Penalty:
     def times(self, strength: float) -> Penalty:
         return Penalty(strength * self.lasso, strength * self.ridge, self.lower, self.upper)
 
-    def is_bounded(self) -> bool:
-        return bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
+    def is_unbounded(self) -> Array:
+        unbounded: Array = np.isinf(self.lower) & np.isinf(self.upper)
+        return unbounded
 
-    def is_loose(self) -> Array:
-        """Which coefficients it leaves entirely alone."""
-        unpenalised = (self.lasso == 0) & (self.ridge == 0)
-        loose: Array = unpenalised & np.isinf(self.lower) & np.isinf(self.upper)
-        return loose
+    def is_unpenalised(self) -> Array:
+        unpenalised: Array = (self.lasso == 0) & (self.ridge == 0)
+        return unpenalised
 
     def value(self, theta: Array) -> float:
         return float(self.lasso.dot(np.abs(theta)) + 0.5 * (self.ridge * theta).dot(theta))

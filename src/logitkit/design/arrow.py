@@ -49,7 +49,7 @@ def to_column(array: Any, name: str, as_levels: bool = False) -> Column:
     raise InputError(
         f"{quoted(name)} holds {kind} values. Turn it into numbers or text first"
         + (
-            f", or write C({name}) to give each value a level."
+            f", or, in a formula, write C({name}) to give each value a level."
             if pa.types.is_temporal(kind)
             else "."
         )

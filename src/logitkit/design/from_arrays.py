@@ -46,7 +46,6 @@ def design_from_arrays(
             X = side_by_side(numeric, table.n_rows)
     else:
         X = as_matrix(X)
-        X = X[:, None] if len(X.shape) == 1 and isinstance(X, np.ndarray) else X
         _check_lengths(len(X), len(outcome_column))
     if not (X.shape[1] or reading.intercept):
         raise InputError("There is nothing to fit: X has no columns and there is no intercept.")
@@ -71,13 +70,13 @@ def design_from_arrays(
     )  # fmt: skip
 
 
-def as_matrix(X: Any) -> Matrix:
-    """X as a sparse matrix or a real array of one or two dimensions, not copied if it is."""
+def as_matrix(X: Any, n_columns: int = 1) -> Matrix:
+    """X as a real matrix, not copied if it is one. A vector is a row, unless `n_columns` is 1."""
     if type(X) is not np.ndarray:
         if hasattr(X, "tocsr"):
             from logitkit.design.sparse_input import read_sparse
 
-            return read_sparse(X)
+            return read_sparse(X, n_columns)
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
@@ -93,7 +92,7 @@ def as_matrix(X: Any) -> Matrix:
         )
     if values.ndim not in (1, 2):
         raise InputError(f"X must have rows and columns, not shape {values.shape}.")
-    return values
+    return values if values.ndim == 2 else values[:, None] if n_columns == 1 else values[None]
 
 
 def side_by_side(columns: Sequence[Numbers], n_rows: int) -> Array:

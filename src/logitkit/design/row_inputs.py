@@ -84,7 +84,7 @@ class RowInputs(NamedTuple):
 def _group_numbers(source: Any, table: Table | None, n_rows: int) -> Array:
     """NaN where the group is missing."""
     if not isinstance(source, str):
-        levels = as_column(source, "groups").as_levels()
+        levels = as_column(source, "groups", as_levels=True).as_levels()
     elif table is None:
         raise InputError(f"groups names a column, {quoted(source)}, but X has no column names.")
     else:

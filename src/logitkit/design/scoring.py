@@ -65,9 +65,7 @@ def _array_scores(
     encoding: ArrayEncoding, slopes: Array, data: Any, table: Table | None, strict: bool
 ) -> Array:
     if table is None:
-        X = as_matrix(data)
-        if isinstance(X, np.ndarray) and X.ndim == 1:
-            X = X[:, None] if encoding.n_columns == 1 else X[None]
+        X = as_matrix(data, encoding.n_columns)
     else:
         names = table.features if encoding.names is None else encoding.names
         table.require(names)

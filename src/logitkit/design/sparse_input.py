@@ -17,11 +17,14 @@ _PROBE_ROWS = 15
 _FAR_FROM_ZERO = 10
 
 
-def read_sparse(X: Any) -> Sparse:
-    """A vector is one column."""
+def read_sparse(X: Any, n_columns: int = 1) -> Sparse:
+    """A vector is one row, unless a single column is expected."""
     if X.dtype.kind not in "biuf" or X.ndim > 2:
         raise InputError(f"X must be a matrix of real numbers, not {X.dtype} of shape {X.shape}.")
-    X = X.reshape(-1, 1) if X.ndim == 1 else X
+    if X.ndim == 1:
+        X = X.reshape((-1, 1) if n_columns == 1 else (1, -1))
+    if X.dtype == bool:  # repeated entries are still only True
+        X = X.tocoo().tocsr()
     own = _wrapped(X if X.format == "csc" else X.tocsr())
     return replace(Sparse.of(own.tocsr()), transposed=own if own.format == "csc" else None)
 

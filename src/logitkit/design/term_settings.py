@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.design.design import Design
-from logitkit.design.encoding import INTERCEPT, FormulaEncoding
+from logitkit.design.encoding import FormulaEncoding
 from logitkit.errors import InputError, listed, quoted, suggestion
 from logitkit.typedefs import Array
 
@@ -65,10 +65,14 @@ def _by_column(keyword: str, setting: Any, design: Design) -> Iterator[tuple[Any
         setting = setting.to_dict()
     if not isinstance(setting, Mapping):
         is_sequence = isinstance(setting, list | tuple) or getattr(setting, "ndim", 0) > 0
+        if is_sequence and keyword == "bounds" and len(setting) == 2 and _is_one_pair(setting):
+            yield "every term", list(range(skip, encoding.n_columns + skip)), setting
+            return
         if is_formula or not is_sequence or len(setting) != encoding.n_columns:
             or_else = "" if is_formula else f", or {encoding.n_columns:,} values in column order"
             raise InputError(f"{keyword} must be a dict with terms for keys{or_else}.")
-        setting = dict(enumerate(setting))
+        yield from ((j, [j + skip], value) for j, value in enumerate(setting))
+        return
     columns: dict[Any, list[int]] = {}
     if is_formula or not all(isinstance(key, Integral) for key in setting):
         columns = {term: [j] for j, term in enumerate(encoding.terms())}
@@ -76,12 +80,18 @@ def _by_column(keyword: str, setting: Any, design: Design) -> Iterator[tuple[Any
         columns = encoding.columns_by_term() | columns
     elif encoding.names is not None and not columns:
         columns = {name: [j + skip] for j, name in enumerate(encoding.names)}
+    if is_formula:  # whose terms are respaced
+        columns = {name.replace(" ", ""): own for name, own in columns.items()} | columns
     for key in sorted(setting, key=lambda key: -len(columns.get(key, [0]))):
         if str(key) in columns:
             yield key, columns[str(key)], setting[key]
         elif not is_formula and isinstance(key, Integral) and 0 <= int(key) < encoding.n_columns:
             yield key, [int(key) + skip], setting[key]
         elif not design.is_fold:  # which may lack a level
-            names = [name for name in columns if name != INTERCEPT] or encoding.terms()[skip:]
+            names = encoding.column_names()
             hint = suggestion(str(key), names[:10_000]) or f" The terms are {listed(names)}."
             raise InputError(f"{keyword} names {quoted(key)}, which is not a term.{hint}")
+
+
+def _is_one_pair(setting: Any) -> bool:
+    return all(side is None or isinstance(side, Real) for side in setting)

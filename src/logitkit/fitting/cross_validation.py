@@ -33,7 +33,7 @@ def held_out_losses(design: Design, options: Options, alphas: Array, folds: list
     def of_fold(fold: Fold) -> Array:
         problem = training_problem(design, options, fold.training)
         coefs = trace(problem, options, alphas)
-        per_chunk = max(_CHUNK_CELLS // ((design.X.shape[1] + 1) * problem.rows.n_scores), 1)
+        per_chunk = max(_CHUNK_CELLS // (problem.rows.n_columns * problem.rows.n_scores), 1)
         losses = []
         while chunk := list(itertools.islice(coefs, per_chunk)):
             losses.append(summed_losses(problem, np.array(chunk), fold.held_out))
@@ -82,19 +82,20 @@ def refuse_lacking_class(design: Design, folds: list[Fold]) -> None:
 
 def summed_losses(problem: Problem, coefs: Array, part: Part) -> Array:
     """The summed loss on some rows, for each of several raw coefficients."""
-    design, family, skip = problem.design, problem.loss("free").family, int(problem.rows.intercept)
+    X, offset = problem.rows.X, problem.rows.offset
+    family, skip = problem.loss("free").family, int(problem.rows.intercept)
     flat = coefs.reshape(-1, coefs.shape[-1])
     used = np.flatnonzero(flat[:, skip:].any(axis=0))
     slopes, rows = flat[:, used + skip], np.flatnonzero(part.weights)
-    height = _CHUNK_CELLS // (len(flat) + len(used) * isinstance(design.X, np.ndarray)) + 1
+    height = _CHUNK_CELLS // (len(flat) + len(used) * isinstance(X, np.ndarray)) + 1
     totals = np.zeros(len(coefs))
     for first in range(0, len(rows), height):
         chosen = rows[first : first + height]
-        if isinstance(design.X, np.ndarray):
-            scores = slopes @ design.X[np.ix_(chosen, used)].T
+        if isinstance(X, np.ndarray):
+            scores = slopes @ X[np.ix_(chosen, used)].T
         else:
-            scores = design.X[chosen].columns(used).product(slopes)
-        scores += flat[:, :1] * skip + (0.0 if design.offset is None else design.offset[chosen])
+            scores = X[chosen].columns(used).product(slopes)
+        scores += flat[:, :1] * skip + (0.0 if offset is None else offset[chosen])
         for i, own in enumerate(scores.reshape(*coefs.shape[:-1], -1)):
             totals[i] += family.row_terms(own, part.y[chosen])[0].dot(part.weights[chosen])
     return totals

@@ -11,11 +11,11 @@ import numpy as np
 from logitkit.data.threads import single_threaded_blas
 from logitkit.design.design import Design
 from logitkit.design.gaps import refuse_faulty
-from logitkit.errors import InputError, NonFiniteError
+from logitkit.errors import ConvergenceError, InputError, NonFiniteError
 from logitkit.family import binomial
 from logitkit.fitting.aliasing import aliases
 from logitkit.fitting.descent import fit_by_descent
-from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.optimum import Optimum, settled
 from logitkit.fitting.options import Options
 from logitkit.fitting.problem import Problem, pose
 from logitkit.fitting.proximal import fit_proximal, symmetric
@@ -50,7 +50,7 @@ def estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
 def _optimum(problem: Problem, options: Options) -> Optimum:
     unit, alpha, descent = problem.unit, options.alpha, options.descent
     has_lasso = bool(alpha and options.l1_ratio)
-    is_bounded = options.bounds is not None and unit is not None and unit.is_bounded()
+    is_bounded = options.bounds is not None and unit is not None and not unit.is_unbounded().all()
     if descent is not None and (has_lasso or is_bounded):
         raise InputError(
             "Gradient descent needs a smooth loss, which a lasso penalty or bounds do not give. "
@@ -59,7 +59,13 @@ def _optimum(problem: Problem, options: Options) -> Optimum:
     if has_lasso or (is_bounded and alpha):
         return fit_proximal(problem, alpha)
     loss = problem.loss("sum", alpha * unit.ridge) if unit and alpha else problem.loss("reference")
-    optimum = problem.optimum(loss) if descent is None else fit_by_descent(problem, loss, descent)
+    try:
+        optimum = fit_by_descent(problem, loss, descent) if descent else problem.optimum(loss)
+    except ConvergenceError:
+        if descent or not (alpha and problem.rows.n_scores > 1):
+            raise
+        # Under a faint ridge, a class that is set apart needs coefficients of its own.
+        return fit_proximal(problem, alpha)
     if unit is not None and is_bounded:
         # Bounds that the ordinary estimate respects change nothing, not even its errors.
         coef = _less_reference(optimum.loss.raw(optimum.solution.theta))
@@ -68,14 +74,14 @@ def _optimum(problem: Problem, options: Options) -> Optimum:
     fixed_rate = descent is not None and descent.learning_rate is not None
     if optimum.separation and not (options.allow_separation or fixed_rate):
         raise optimum.separation.error(problem.terms(), problem.design.outcome)
-    return optimum
+    return settled(optimum) if optimum.separation and descent is None else optimum
 
 
 def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
     design, response = problem.design, problem.design.response
     loss, solution, rank, separation = optimum
     if options.alpha:
-        coef = symmetric(problem, loss, solution.theta)
+        coef = problem.all_terms(symmetric(problem, loss, solution.theta))
     else:
         coef = _less_reference(loss.raw(solution.theta))
     dropped = problem.aliases

@@ -38,6 +38,8 @@ def make_folds(design: Design, folds: Any, seed: int) -> list[Fold]:
         return [_of_rows(response, fold_of != k, fold_of == k) for k in range(int(folds))]
     n_rows = len(response.y)
     try:
+        if design.kept_rows is not None and hasattr(folds, "test_fold"):
+            folds, groups = folds.split(), None  # a PredefinedSplit counts all rows
         if hasattr(folds, "split") and not isinstance(folds, str):
             folds = folds.split(np.empty((n_rows, 1)), _classes(response), groups)
         elif groups is not None:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.design.limits import MAX_UNPENALISED
+from logitkit.design.limits import MAX_UNPENALISED, check_size
 from logitkit.errors import ConvergenceError, NonFiniteError
+from logitkit.family import Multinomial
 from logitkit.fitting.aliasing import Rank, find_rank, whitened
 from logitkit.fitting.sampled import fit_with_guide, is_worth_a_guide
-from logitkit.fitting.separation import Separation, find_separation
+from logitkit.fitting.separation import Separation, complete_separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.loop import (
@@ -32,6 +34,7 @@ _NEWTON_STEPS, _PRODUCT_STEPS = 40, 200
 _NARROW, _WIDE = 150, 3000
 _PASSES_BY_PRODUCTS = 100
 _LARGE_HESSIAN = 1200
+_FAINT_RIDGE = 1e-4
 _ROUNDS = 10
 
 # Centring can blow a column's rounding errors up into a regular-looking predictor. The
@@ -53,6 +56,13 @@ def find_optimum(
 
     If `start` is the null model, `n_if_null` is the number of observations, and else 0.
     """
+    size, rows = len(start.theta), loss.rows
+    if loss.ridge is None and size > max(_LARGE_HESSIAN, rows.n_rows / 2):
+        separated = _if_completely_separated(loss)
+        if separated is not None:
+            return separated
+    if loss.ridge is None and size > MAX_UNPENALISED:
+        check_size(size, penalised=False)
     solution = _attempt(loss, start, n_if_null)
     if solution.status is Status.NOT_FINITE:
         raise NonFiniteError
@@ -82,6 +92,19 @@ def find_optimum(
     raise _not_converged(solution)
 
 
+def settled(optimum: Optimum) -> Optimum:
+    """Goes on from where separation was proved, until the probabilities are at their limits."""
+    loss, solution = optimum.loss, optimum.solution
+    if solution.loss < NO_ROW_WRONG:
+        return optimum
+    states = newton(loss, loss.evaluate(solution.theta, hessian=True), persist=True)
+    for before, state in itertools.islice(itertools.pairwise(states), _NEWTON_STEPS):
+        solution = Solution(state.theta, state.loss, Status.DRIFTING, solution.steps + 1)
+        if state.status is not Status.RUNNING or before.loss - state.loss < PROMISED_ERROR**2:
+            break
+    return optimum._replace(solution=solution)
+
+
 def needs_products(loss: Loss) -> bool:
     """Whether this is a ridge problem that conjugate gradients solve sooner than a factor."""
     rows = loss.rows
@@ -93,6 +116,29 @@ def needs_products(loss: Loss) -> bool:
     shared = rows.n_columns - len(rows.X.exclusive) * (rows.n_scores == 1)
     cost = shared**2 * rows.n_columns / 50 + rows.cells**2 / rows.n_rows
     return cost > _PASSES_BY_PRODUCTS * rows.cells or shared * rows.n_columns > _WIDE**2
+
+
+def _if_completely_separated(loss: Loss) -> Optimum | None:
+    """With so many coefficients that is likely, and a faint ridge shows it without a factor."""
+    rows, squares = loss.rows, loss.rows.moments()[1]
+    if not np.isfinite(squares).all():
+        raise NonFiniteError
+    ridge = np.where(squares > 0, _FAINT_RIDGE * squares / rows.n_rows, 1.0)
+    ridge[: int(rows.intercept)] = 0.0
+    family = loss.family if rows.n_scores == 1 else Multinomial(rows.n_scores, "sum")
+    faint = replace(loss, ridge=ridge, family=family)
+    start = faint.coded(np.zeros((rows.n_scores, rows.n_columns)).squeeze())
+    by_class = rows.n_scores > 1 and not needs_products(faint)
+    states = newton_cg(faint, start, lambda value: value, by_class)
+    for steps, state in enumerate(itertools.islice(states, _NEWTON_STEPS)):
+        coef = faint.centred(state.theta)
+        coef = coef if coef.ndim == 1 else coef - coef[0]
+        value = state.loss - faint.penalty(state.theta)
+        if value < NO_ROW_WRONG or state.status is not Status.RUNNING:
+            solution = Solution(loss.coded(coef), value, Status.DRIFTING, steps)
+            separation = complete_separation(loss, coef, np.sqrt(squares))
+            return Optimum(loss, solution, None, separation) if separation else None
+    return None
 
 
 def _not_converged(solution: Solution) -> ConvergenceError:

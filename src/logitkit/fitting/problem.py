@@ -84,7 +84,8 @@ class Problem(NamedTuple):
 def pose(design: Design, options: Options, penalised: bool) -> Problem:
     X, response, intercept = design.X, design.response, design.encoding.intercept
     n_scores, n_terms = len(response.class_shares) or 1, X.shape[1] + intercept
-    check_size(n_terms * max(n_scores - (not penalised), 1), penalised, design.size_cause)
+    size = n_terms * max(n_scores - (not penalised), 1)
+    check_size(size, penalised or options.allow_separation, design.size_cause)
     if not penalised and options.bounds is None and options.penalty_factor is None:
         return _posed(design, X, None)
     factors = read_penalty_factors(options.penalty_factor, design)
@@ -123,13 +124,16 @@ def _with_penalty(
     rows, total, skip = problem.rows, problem.design.response.total, int(problem.rows.intercept)
     scale = _standard_deviations(rows, total) if options.standardize and penalised else 1.0
     found: tuple[Alias, ...] = ()
-    if penalised and not (factors * scale)[skip:].all():
+    if not (factors * scale)[skip:].all() if penalised else options.bounds is not None:
         scale = scale * np.ones(rows.n_columns)
-        loose = np.flatnonzero(((factors * scale == 0) & np.isinf(bounds).all(axis=0))[skip:])
+        is_free = (factors * scale * penalised == 0) & np.isinf(bounds).all(axis=0)
+        loose = np.flatnonzero(is_free[skip:])
         term = np.arange(rows.n_columns) if problem.columns is None else problem.columns
         for alias in _aliases_among(problem, loose) if len(loose) else ():
             # Any penalty takes a column to zero if others can do its work for nothing.
             factors[alias.column] = scale[alias.column] = 1.0
+            if not penalised:
+                bounds[:, alias.column] = 0.0
             found += (Alias(int(term[alias.column]), tuple(term[list(alias.repeats)].tolist())),)
     lasso = total * options.l1_ratio * _TIES_TO_ZERO * factors * scale
     ridge = total * (1 - options.l1_ratio) * factors * scale**2

@@ -15,23 +15,21 @@ from logitkit.typedefs import Array
 
 # A quarter of the promise; and far less again where one more step costs next to nothing.
 _TOLERANCE, _SMALL_TOLERANCE = PROMISED_GAP / 4, 1e-14
-_MAX_STEPS = 300
+MAX_STEPS = 300
 
 
 def fit_proximal(problem: Problem, alpha: float) -> Optimum:
     loss, penalty = problem.loss("free"), per_coefficient(problem, alpha)
     start = np.clip(problem.null.theta.ravel(), penalty.lower, penalty.upper)
     tolerance = _SMALL_TOLERANCE if problem.rows.is_small else _TOLERANCE
-    solution = run(
-        ProximalNewton(loss, loss.evaluate(start)).states(penalty, tolerance), _MAX_STEPS
-    )
+    solution = run(ProximalNewton(loss, loss.evaluate(start)).states(penalty, tolerance), MAX_STEPS)
     if solution.status is not Status.NOT_FINITE:
-        _refuse_separation(problem, penalty, solution.theta)
+        refuse_separation(problem, penalty, solution.theta)
     return Optimum(loss, checked(solution))
 
 
 def solve(solver: ProximalNewton, penalty: Penalty, tolerance: float) -> Array:
-    return checked(run(solver.states(penalty, tolerance), _MAX_STEPS, quiet=True)).theta
+    return checked(run(solver.states(penalty, tolerance), MAX_STEPS, quiet=True)).theta
 
 
 def checked(solution: Solution) -> Solution:
@@ -39,8 +37,9 @@ def checked(solution: Solution) -> Solution:
         raise NonFiniteError
     if solution.status is not Status.CONVERGED:
         raise ConvergenceError(
-            f"The fit did not converge in {solution.steps} steps. The penalty is too weak to "
-            "settle every coefficient. Raise it, or look for extreme values."
+            f"The fit did not converge in {solution.steps} steps. The data may be separated, with "
+            "too weak a penalty to settle every coefficient. Strengthen the penalty, or look for "
+            "extreme values."
         )
     return solution
 
@@ -52,23 +51,23 @@ def per_coefficient(problem: Problem, alpha: float) -> Penalty:
     if n_scores == 1:
         return penalty
     lasso, ridge, lower, upper = (np.tile(values, n_scores) for values in penalty.arrays())
-    pinned = np.flatnonzero(penalty.is_loose() | (alpha == 0))
+    pinned = np.flatnonzero((penalty.is_unpenalised() & penalty.is_unbounded()) | (alpha == 0))
     lower[pinned] = upper[pinned] = 0.0
     return Penalty(lasso, ridge, lower, upper)
 
 
 def symmetric(problem: Problem, loss: Loss, theta: Array) -> Array:
-    """Raw coefficients of a penalised model. Unpenalised ones sum to zero over the classes."""
-    coef = loss.raw(theta)
-    if coef.ndim == 2 and problem.unit is not None:
-        coef -= coef.mean(axis=0) * problem.unit.is_loose()
-    return problem.all_terms(coef)
+    """Raw coefficients of a penalised model. Those that can, sum to zero over the classes."""
+    coef, unit = loss.raw(theta), problem.unit
+    if coef.ndim == 2 and unit is not None:
+        coef -= coef.mean(axis=0) * ((unit.lasso == 0) & unit.is_unbounded())
+    return coef
 
 
-def _refuse_separation(problem: Problem, penalty: Penalty, theta: Array) -> None:
+def refuse_separation(problem: Problem, penalty: Penalty, theta: Array) -> None:
     """An unpenalised coefficient with a bound on one side can still run off to the other."""
     rows, skip = problem.rows, int(problem.rows.intercept)
-    unpenalised = (penalty.lasso == 0) & (penalty.ridge == 0)
+    unpenalised = penalty.is_unpenalised()
     if (
         not (unpenalised & (penalty.lower < penalty.upper))
         .reshape(rows.n_scores, -1)[:, skip:]
@@ -77,6 +76,6 @@ def _refuse_separation(problem: Problem, penalty: Penalty, theta: Array) -> None
         return
     ahead = np.where(theta > 0, penalty.upper, penalty.lower)
     is_free = unpenalised & np.isinf(ahead) & (penalty.lower < theta) & (theta < penalty.upper)
-    is_free = is_free.reshape(rows.n_scores, -1)[min(rows.n_scores - 1, 1) :].all(axis=0)
-    if is_free[skip:].any():
-        problem.unpenalised_fit(np.flatnonzero(is_free[skip:]))
+    columns = is_free.reshape(rows.n_scores, -1)[min(rows.n_scores - 1, 1) :, skip:].all(axis=0)
+    if len(chosen := np.flatnonzero(columns)):
+        problem.unpenalised_fit(chosen)

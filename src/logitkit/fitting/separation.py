@@ -12,7 +12,7 @@ import numpy as np
 from logitkit.data.rows import Batch
 from logitkit.design.response import Outcome
 from logitkit.errors import SeparationError, counted, listed
-from logitkit.family import Multinomial
+from logitkit.family import Family, Multinomial
 from logitkit.fitting.aliasing import Rank, find_rank
 from logitkit.loss import Loss
 from logitkit.matrix.dense import stack_roots
@@ -53,25 +53,29 @@ class Separation:
         )
 
 
+def complete_separation(loss: Loss, coef: Array, lengths: Array) -> Separation | None:
+    """If the centred `coef` put every row on its own side, without help from the offset."""
+    family = loss.family
+
+    def count_wrong(batch: Batch) -> int:
+        sides, has_stake = _stakes(family, batch)
+        right = sides * family.pair_margins(batch.X.product(coef)) > 0.1
+        return int(np.count_nonzero(has_stake & ~right))
+
+    if loss.rows.reduce(count_wrong):
+        return None
+    return Separation(_leading_columns(loss, lengths, coef, 0.1), loss.rows.n_rows, complete=True)
+
+
 def find_separation(loss: Loss, rank: Rank, theta: Array) -> Separation | None:
     """`theta` is as far as Newton's method got; the rows that it predicts well are suspects."""
     rows, family, coef = loss.rows, loss.family, loss.centred(theta)
 
-    def stakes(batch: Batch) -> tuple[Array, Array]:
-        sides, has_stake = family.pair_sides(batch.y)
-        return sides, batch.weighted(has_stake) > 0
-
-    def count_wrong(batch: Batch) -> int:
-        """Those not on their own side by a clear margin, without help from the offset."""
-        sides, has_stake = stakes(batch)
-        right = sides * family.pair_margins(batch.X.product(coef)) > 0.1
-        return int(np.count_nonzero(has_stake & ~right))
-
-    if not rows.reduce(count_wrong):
-        return Separation(_leading_columns(loss, rank, coef, 0.1), rows.n_rows, complete=True)
+    if complete := complete_separation(loss, coef, rank.lengths):
+        return complete
 
     def suspects(batch: Batch) -> tuple[Array, Array, Array]:
-        sides, has_stake = stakes(batch)
+        sides, has_stake = _stakes(family, batch)
         clear = sides * family.pair_margins(batch.scores(coef)) > _SUSPECT_MARGIN
         return sides, has_stake & clear, has_stake & ~clear
 
@@ -102,14 +106,19 @@ def find_separation(loss: Loss, rank: Rank, theta: Array) -> Separation | None:
     if found is None:
         return None
     direction, gained = found
-    columns = _leading_columns(loss, rank, free @ direction, 1e-6)
-    all_stakes = rows.reduce(lambda batch: stakes(batch)[1].sum(axis=1))
+    columns = _leading_columns(loss, rank.lengths, free @ direction, 1e-6)
+    all_stakes = rows.reduce(lambda batch: _stakes(family, batch)[1].sum(axis=1))
     overlapping = np.bincount(pairs[gained], minlength=len(roots)) < all_stakes
     apart: tuple[int, ...] = ()
     if isinstance(family, Multinomial):
         touching = {*family.first[overlapping], *family.second[overlapping]}
         apart = tuple(k for k in range(family.n_classes) if k not in touching)
     return Separation(columns, len(np.unique(at[gained])), not overlapping.any(), apart)
+
+
+def _stakes(family: Family, batch: Batch) -> tuple[Array, Array]:
+    sides, has_stake = family.pair_sides(batch.y)
+    return sides, batch.weighted(has_stake) > 0
 
 
 def _free_directions(loss: Loss, rank: Rank, roots: list[Array]) -> Array:
@@ -165,9 +174,9 @@ def _maximise(target: Array, gains: Array) -> Array:
     return np.zeros(len(target))
 
 
-def _leading_columns(loss: Loss, rank: Rank, centred: Array, share: float) -> tuple[int, ...]:
+def _leading_columns(loss: Loss, lengths: Array, centred: Array, share: float) -> tuple[int, ...]:
     """The columns with a real part in a direction, largest first; the intercept only if alone."""
-    size = np.abs(np.atleast_2d(loss.uncentred(centred))).max(axis=0) * rank.lengths
+    size = np.abs(np.atleast_2d(loss.uncentred(centred))).max(axis=0) * lengths
     if loss.rows.intercept and size[1:].any():
         size[0] = 0.0
     order = np.argsort(-size, kind="stable")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -25,7 +25,7 @@ from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION
 from logitkit.design.scoring import scores
 from logitkit.design.tables import per_row_numbers
 from logitkit.errors import InputError, InputTypeError, LogitkitError, listed, quoted
-from logitkit.family import binomial, multinomial
+from logitkit.family import log_probabilities, probabilities
 from logitkit.fitting.options import Options
 from logitkit.typedefs import Array
 
@@ -41,6 +41,7 @@ UNSET = ("warn", "deprecated")  # scikit-learn's marks for a default that is abo
 _ADVICE = {
     ADVICE_AT_FIT: "This class does not accept NaN: impute first.",
     ADVICE_AT_PREDICTION: "This class accepts neither NaN nor unseen levels.",
+    "Strengthen the penalty": "Lower C",
     "(alpha=0.01, l1_ratio=0)": "(a finite C)",
 }
 
@@ -74,15 +75,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """A column of probabilities for each of `classes_`."""
-        z = self._scores(X)
-        return binomial.sigmoid(z[:, None] * _SIDES) if z.ndim == 1 else multinomial.softmax(z).T
+        return self._by_class(probabilities, X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, accurate where a probability rounds to 0."""
-        z = self._scores(X)
-        if z.ndim == 1:
-            return binomial.log_sigmoid(z[:, None] * _SIDES)
-        return multinomial.log_softmax(z).T
+        return self._by_class(log_probabilities, X)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
@@ -161,6 +158,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "coef_"):
             raise _NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_)
+
+    def _by_class(self, function: Callable[[Array], Array], X: Any) -> Array:
+        z = self._scores(X)
+        return function(z) if z.ndim == 2 else function(np.outer(z, _SIDES).ravel()).reshape(-1, 2)
 
     def _scores(self, X: Any) -> Array:
         # From coef_ and not model_, because users may set those attributes.

@@ -166,7 +166,7 @@ class LogisticRegressionCV(Classifier):
                 problem = cross_validation.training_problem(design, options, part)
                 coefs = np.array(list(trace(problem, options, strengths[order] / total)))
                 losses = cross_validation.summed_losses(problem, coefs, held_out)
-                paths[i, j, order] = coefs.reshape(len(coefs), n_scores, -1)
+                paths[i, j, order] = problem.all_terms(coefs).reshape(len(coefs), n_scores, -1)
                 scores[i, j, order] = -losses / (held_out.weights.sum() or 1.0)
 
         list(cross_validation.each_fold(design, fill, range(len(folds))))

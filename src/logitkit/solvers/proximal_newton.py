@@ -30,6 +30,7 @@ _SMALL_GRAM, _MAX_GRAM = 500, 4000
 _MAX_SWEEPS = 300
 # A model is out of date once a score has moved this far, or a step gains this share of the last.
 _FAR, _SLOW = 2.0, 0.05
+_REACH = 4.0
 _LEAST_MISFIT, _SETTLED = 0.1, 0.5
 
 
@@ -102,11 +103,18 @@ class ProximalNewton:
         self, model: GramModel | ColumnModel, point: Point, penalty: Penalty, tolerance: float
     ) -> tuple[Array, float, bool]:
         """The model's minimum, its gain, and whether that leaves little enough."""
-        aim, chosen = tolerance * (point.loss + penalty.value(point.theta)), model.chosen
-        enough, target = aim / _LEAST_MISFIT**2, point.theta.copy()
-        target[chosen], gain, exact = model.minimise(
-            target[chosen], point.gradient[chosen], penalty[chosen], enough
-        )
+        objective, chosen = point.loss + penalty.value(point.theta), model.chosen
+        aim, own, target = tolerance * objective, penalty[chosen], point.theta.copy()
+        start, gradient, enough = target[chosen], point.gradient[chosen], aim / _LEAST_MISFIT**2
+        target[chosen], gain, exact = model.minimise(start, gradient, own, enough)
+        if not gain < objective:
+            # No step can gain that. Badly predicted rows pull hard but have no curvature to stop
+            # the model, so each coefficient is kept from moving any score far.
+            reach = _REACH / self._extents[chosen]
+            low, high = np.maximum(own.lower, start - reach), np.minimum(own.upper, start + reach)
+            near = Penalty(own.lasso, own.ridge, low, high)
+            target[chosen], gain, _ = model.minimise(start, gradient, near, enough)
+            return target, gain, False
         if not (exact and gain < enough):
             return target, gain, False
         # What a step leaves is its gain, times the square of the model's relative error.
@@ -117,8 +125,8 @@ class ProximalNewton:
         # A row with a huge value keeps gains small until its score has moved far, by about 1 a
         # step. So the step that the true curvature would give must be well short of that.
         if shift * math.exp(shift) > _SETTLED:
-            own = shift if self._anchor is point.theta else self._shift(target - point.theta)
-            return target, gain, own * math.exp(shift) < _SETTLED
+            moved = shift if self._anchor is point.theta else self._shift(target - point.theta)
+            return target, gain, moved * math.exp(shift) < _SETTLED
         return target, gain, True
 
     def _covers(self, wanted: Array) -> bool:

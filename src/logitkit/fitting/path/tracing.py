@@ -16,10 +16,16 @@ from logitkit.fitting.path.follower import Follower
 from logitkit.fitting.path.tall import in_single_precision, strided
 from logitkit.fitting.path.wide import screened
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.proximal import per_coefficient, solve, symmetric
+from logitkit.fitting.proximal import (
+    MAX_STEPS,
+    checked,
+    per_coefficient,
+    refuse_separation,
+    symmetric,
+)
 from logitkit.fitting.row_space import RowSpace, suits_row_space
 from logitkit.loss import Loss, Point
-from logitkit.solvers.loop import State
+from logitkit.solvers.loop import State, run
 from logitkit.solvers.proximal_newton import ProximalNewton
 from logitkit.typedefs import Array
 
@@ -45,10 +51,10 @@ def default_alphas(problem: Problem, options: Options, count: int) -> Array:
 
 
 def trace(problem: Problem, options: Options, alphas: Array) -> Iterator[Array]:
-    """The raw coefficients at each alpha, from the largest down. Classes get a row each."""
+    """The raw coefficients of the problem's columns at each alpha, from the largest down."""
     unit, rows, positive = problem.unit, problem.rows, alphas[alphas > 0]
     assert unit is not None
-    if not (options.l1_ratio or unit.is_bounded()) and _is_too_wide_for_a_gram(problem):
+    if not options.l1_ratio and unit.is_unbounded().all() and _is_too_wide_for_a_gram(problem):
         yield from _ridge_path(problem, positive)
     elif len(positive):
         loss = problem.loss("free")
@@ -66,6 +72,7 @@ def trace(problem: Problem, options: Options, alphas: Array) -> Iterator[Array]:
         yield from (symmetric(problem, loss, theta) for theta in thetas)
     if len(positive) < len(alphas):
         coef = estimate(problem.design, options._replace(alpha=0.0))[0].symmetric_coef()
+        coef = coef if problem.columns is None else coef[..., problem.columns]
         yield from [coef] * (len(alphas) - len(positive))
 
 
@@ -104,4 +111,6 @@ def _null_point(problem: Problem, loss: Loss) -> Point:
     if is_null:
         return point
     pinned = replace(unit, lower=lower, upper=upper)
-    return loss.evaluate(solve(ProximalNewton(loss, point), pinned, 1e-16))
+    solution = run(ProximalNewton(loss, point).states(pinned, 1e-16), MAX_STEPS, quiet=True)
+    refuse_separation(problem, unit, solution.theta)
+    return loss.evaluate(checked(solution).theta)
