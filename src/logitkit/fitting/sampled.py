@@ -47,7 +47,7 @@ def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
     rows, guide = loss.rows, ClassGuide(loss, 1.0, np.float64)
     if isinstance(rows.X, np.ndarray):
         size = min(
-            max(90 * rows.n_columns, rows.n_rows // 8, 2000),
+            max(90 * rows.n_columns, rows.n_rows // 8, 5000),
             _affordable(rows, precision),
         )
         sample, inflation = draw(rows, size, [], precision)
