@@ -209,3 +209,17 @@ def test_a_weak_lasso_on_rare_words():
     y = np.argmax(X @ (rng.normal(size=(p, 2)) * 0.2) + rng.gumbel(size=(n, 2)), axis=1)
     coef = lk.fit(X, y, alpha=1e-3 / n, standardize=False).coef
     assert ElasticNet(X, y, 1e-3 / n, standardize=False).gap(coef, steps=30) < 1e-7
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("side", [1, -1])
+def test_one_huge_value_does_not_hold_a_wide_fit_back(l1_ratio, side):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((1500, 12_000), density=0.003, format="lil", random_state=rng)
+    X[:, 0] = signal = rng.standard_normal(1500)
+    y = (rng.random(1500) < expit(2 * signal)).astype(int)
+    options = {"alpha": 1e-3, "l1_ratio": l1_ratio, "standardize": False}
+    # The row is predicted perfectly, so it changes nothing but the mean's denominator.
+    X[0, 0], y[0] = side * 1e10, side > 0
+    without = lk.fit(X[1:], y[1:], **{**options, "alpha": 1e-3 * 1500 / 1499})
+    assert_allclose(lk.fit(X, y, **options).coef[1], without.coef[1], rtol=2e-3)

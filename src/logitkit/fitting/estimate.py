@@ -86,7 +86,8 @@ def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
         coef = _less_reference(loss.raw(solution.theta))
     dropped = problem.aliases
     if rank is not None and problem.columns is None:
-        dropped = tuple(sorted({*dropped, *aliases(rank, loss)}, key=lambda alias: alias.column))
+        by_column = {alias.column: alias for alias in (*dropped, *aliases(rank, loss))}
+        dropped = tuple(by_column[column] for column in sorted(by_column))
     if solution.history is not None and not dropped:
         coef = solution.history.coef[-1].copy()  # the same, less a round trip's rounding
     for alias in dropped:

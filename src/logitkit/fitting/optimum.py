@@ -1,4 +1,4 @@
-"""Reaches the optimum by the cheapest method that can prove it has."""
+"""Reaches the optimum of a smooth loss, or finds the aliasing or separation in the way."""
 
 from __future__ import annotations
 
@@ -13,14 +13,13 @@ from logitkit.design.limits import MAX_UNPENALISED, check_size
 from logitkit.errors import ConvergenceError, NonFiniteError
 from logitkit.family import Multinomial
 from logitkit.fitting.aliasing import Rank, find_rank, whitened
-from logitkit.fitting.sampled import fit_with_guide, is_worth_a_guide
+from logitkit.fitting.methods import LARGE_HESSIAN, NEWTON_STEPS, attempt, needs_products
 from logitkit.fitting.separation import Separation, complete_separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.loop import (
     NO_ROW_WRONG,
     PROMISED_ERROR,
-    PROMISED_GAP,
     Solution,
     State,
     Status,
@@ -30,10 +29,6 @@ from logitkit.solvers.newton import newton
 from logitkit.solvers.newton_cg import newton_cg
 from logitkit.typedefs import Array
 
-_NEWTON_STEPS, _PRODUCT_STEPS = 40, 200
-_NARROW, _WIDE = 150, 3000
-_PASSES_BY_PRODUCTS = 100
-_LARGE_HESSIAN = 1200
 _FAINT_RIDGE = 1e-4
 _ROUNDS = 10
 
@@ -57,28 +52,29 @@ def find_optimum(
     If `start` is the null model, `n_if_null` is the number of observations, and else 0.
     """
     size, rows = len(start.theta), loss.rows
-    if loss.ridge is None and size > max(_LARGE_HESSIAN, rows.n_rows / 2):
+    if loss.ridge is None and size > max(LARGE_HESSIAN, rows.n_rows / 2):
         separated = _if_completely_separated(loss)
         if separated is not None:
             return separated
-    if loss.ridge is None and size > MAX_UNPENALISED:
+    if loss.ridge is None:
         check_size(size, penalised=False)
-    solution = _attempt(loss, start, n_if_null)
+    solution = attempt(loss, start, n_if_null)
     if solution.status is Status.NOT_FINITE:
         raise NonFiniteError
     if solution.status is Status.CONVERGED:
         slopes = np.abs(loss.centred(solution.theta)[..., int(loss.rows.intercept) :])
         contribution = slopes.dot(np.abs(loss.rows.centre))
-        if len(start.theta) > _WIDE or np.add.reduce(contribution, None) < _SUSPECT_CONTRIBUTION:
+        is_wide_ridge = loss.ridge is not None and size > LARGE_HESSIAN  # has no aliases to find
+        if is_wide_ridge or np.add.reduce(contribution, None) < _SUSPECT_CONTRIBUTION:
             return Optimum(loss, solution)
-    if len(start.theta) > MAX_UNPENALISED:
+    if size > MAX_UNPENALISED:
         raise _not_converged(solution)
 
     loss, rank = whitened(loss, terms())
     if solution.status is Status.DRIFTING and not len(rank.dropped()):
         solution = solution._replace(theta=rank.whiten(solution.theta))
     else:
-        solution = _attempt(loss, start._replace(theta=rank.whiten(start.theta)), n_if_null)
+        solution = attempt(loss, start._replace(theta=rank.whiten(start.theta)), n_if_null)
     for _ in range(_ROUNDS):
         if solution.status is Status.CONVERGED:
             return Optimum(loss, solution, rank)
@@ -86,7 +82,7 @@ def find_optimum(
             return Optimum(loss, solution, rank, separation)
         loss, theta = _rebased(loss, rank, solution.theta)
         further = run(
-            newton(loss, loss.evaluate(theta, hessian=True), persist=True), _NEWTON_STEPS // 2
+            newton(loss, loss.evaluate(theta, hessian=True), persist=True), NEWTON_STEPS // 2
         )
         solution = further._replace(steps=solution.steps + further.steps)
     raise _not_converged(solution)
@@ -98,24 +94,11 @@ def settled(optimum: Optimum) -> Optimum:
     if solution.loss < NO_ROW_WRONG:
         return optimum
     states = newton(loss, loss.evaluate(solution.theta, hessian=True), persist=True)
-    for before, state in itertools.islice(itertools.pairwise(states), _NEWTON_STEPS):
+    for before, state in itertools.islice(itertools.pairwise(states), NEWTON_STEPS):
         solution = Solution(state.theta, state.loss, Status.DRIFTING, solution.steps + 1)
         if state.status is not Status.RUNNING or before.loss - state.loss < PROMISED_ERROR**2:
             break
     return optimum._replace(solution=solution)
-
-
-def needs_products(loss: Loss) -> bool:
-    """Whether this is a ridge problem that conjugate gradients solve sooner than a factor."""
-    rows = loss.rows
-    if loss.ridge is None or loss.basis is not None or rows.n_columns <= _NARROW:
-        return False
-    if isinstance(rows.X, np.ndarray):
-        return rows.n_columns > min(rows.n_rows / 2, _WIDE)
-    # A factor's own block of a binomial Hessian is diagonal, and costs nothing to factor.
-    shared = rows.n_columns - len(rows.X.exclusive) * (rows.n_scores == 1)
-    cost = shared**2 * rows.n_columns / 50 + rows.cells**2 / rows.n_rows
-    return cost > _PASSES_BY_PRODUCTS * rows.cells or shared * rows.n_columns > _WIDE**2
 
 
 def _if_completely_separated(loss: Loss) -> Optimum | None:
@@ -130,7 +113,7 @@ def _if_completely_separated(loss: Loss) -> Optimum | None:
     start = faint.coded(np.zeros((rows.n_scores, rows.n_columns)).squeeze())
     by_class = rows.n_scores > 1 and not needs_products(faint)
     states = newton_cg(faint, start, lambda value: value, by_class)
-    for steps, state in enumerate(itertools.islice(states, _NEWTON_STEPS)):
+    for steps, state in enumerate(itertools.islice(states, NEWTON_STEPS)):
         coef = faint.centred(state.theta)
         coef = coef if coef.ndim == 1 else coef - coef[0]
         value = state.loss - faint.penalty(state.theta)
@@ -147,49 +130,6 @@ def _not_converged(solution: Solution) -> ConvergenceError:
         "that rounding decides some coefficient. Look for extreme values and rare levels, or add "
         "a ridge penalty (alpha=0.01, l1_ratio=0)."
     )
-
-
-def _attempt(loss: Loss, start: State, n_if_null: float) -> Solution:
-    """The quick methods that suit the problem, each from where the last left off, then Newton."""
-    rows, size, quick = loss.rows, len(start.theta), None
-    has_blocks = rows.n_scores > 1 and size > _LARGE_HESSIAN
-    if needs_products(loss):
-        quick = _by_products(loss, start.theta, by_class=False)
-    elif has_blocks and rows.n_rows < size and (loss.ridge is not None or loss.basis is not None):
-        quick = _by_products(loss, start.theta, by_class=True)  # likely to be nearly separated
-    elif is_worth_a_guide(loss, size):
-        quick = fit_with_guide(loss, start.theta)
-        is_regular = quick.status is not Status.ILL_CONDITIONED or loss.basis is not None
-        can_go_on = (has_blocks and is_regular) or (
-            loss.ridge is not None and size > _LARGE_HESSIAN
-        )
-        if can_go_on and quick.status not in (Status.CONVERGED, Status.NOT_FINITE):
-            quick = _by_products(loss, quick.theta, by_class=has_blocks)
-    if quick is not None:
-        suspect_columns = quick.status is Status.ILL_CONDITIONED and loss.basis is None
-        if quick.status is Status.CONVERGED or suspect_columns or size > MAX_UNPENALISED:
-            return quick
-        if loss.ridge is None and quick.loss < NO_ROW_WRONG:
-            return quick._replace(status=Status.DRIFTING)
-        point = loss.evaluate(quick.theta, hessian=True)
-        if point.loss <= start.loss * (1 + 1e-9):  # a missed outlier can make it far worse
-            solution = run(newton(loss, point), _NEWTON_STEPS)
-            return solution._replace(steps=solution.steps + quick.steps)
-    point = loss.evaluate(start.theta, hessian=True)
-    return run(newton(loss, point, n_if_null=n_if_null * (loss.rows.n_scores == 1)), _NEWTON_STEPS)
-
-
-def _by_products(loss: Loss, start: Array, by_class: bool) -> Solution:
-    def enough(value: float) -> float:
-        """The decrement is twice the loss that remains."""
-        if len(start) > MAX_UNPENALISED:
-            return PROMISED_GAP * value
-        # Where one more step costs next to nothing, it is taken.
-        return min(PROMISED_GAP * value, PROMISED_ERROR**2) * (1e-4 if loss.rows.is_small else 1.0)
-
-    if loss.basis is not None and not by_class:
-        return Solution(start, np.inf, Status.STALLED, 0)
-    return run(newton_cg(loss, start, enough, by_class), _PRODUCT_STEPS)
 
 
 def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:

@@ -46,10 +46,8 @@ def fit_with_guide(loss: Loss, start: Array) -> Solution:
 def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
     rows, guide = loss.rows, ClassGuide(loss, 1.0, np.float64)
     if isinstance(rows.X, np.ndarray):
-        size = min(
-            max(90 * rows.n_columns, rows.n_rows // 8, 5000),
-            _affordable(rows, precision),
-        )
+        wanted = max(90 * rows.n_columns, rows.n_rows // 8, 2000)
+        size = min(wanted, _affordable(rows, precision))
         sample, inflation = draw(rows, size, [], precision)
         if size < rows.n_rows and (strata := rare_strata(rows, sample)):
             sample, inflation = draw(rows, size, strata, precision)

@@ -150,6 +150,8 @@ class Diagonal:
         self.inverse_floor = 1 / np.where(
             ridge > 0, np.maximum(ridge, _LEAST_RIDGE * own), _UNPENALISED * own + 1e-300
         )
+        # Only a floor that is all ridge holds at other points too.
+        self.is_lasting = bool((ridge > _LEAST_RIDGE * own)[:, int(rows.intercept) :].all())
         # With fewer rows than columns, most eigenvalues equal the ridge. Dividing by the whole
         # diagonal would spread those out.
         share = np.where(ridge > 0, min(0.5 * rows.n_rows / rows.n_columns, 1.0), 1.0)

@@ -35,6 +35,7 @@ def newton_cg(
     if not math.isfinite(point.loss):
         yield State(start, point.loss, Status.NOT_FINITE)
     ridge = loss.ridge if loss.basis is None else None
+    is_lasting = False
     most_decrement: Callable[[Array], float] = lambda _: math.inf  # noqa: E731
     # Exact blocks would let rare columns take wild steps, so they are damped until the end.
     extents, decrement = loss.rows.moments()[2] if by_class else np.empty(0), math.inf
@@ -45,13 +46,13 @@ def newton_cg(
             curvature.loss = replace(
                 loss, ridge=damping + (0.0 if loss.ridge is None else loss.ridge)
             )
-        if point.loss < _STALE_LOSS * anchor:
-            anchor = point.loss
-            if ridge is not None:
-                diagonal = Diagonal(curvature, ridge)
-                most_decrement, precondition = diagonal.most_decrement, diagonal.solve
-            if by_class:
-                precondition = class_blocks(curvature).solve
+        is_stale = point.loss < _STALE_LOSS * anchor
+        anchor = point.loss if is_stale else anchor
+        if ridge is not None and (is_stale or not is_lasting):
+            diagonal = Diagonal(curvature, ridge)
+            most_decrement, is_lasting = diagonal.most_decrement, diagonal.is_lasting
+        if is_stale or not by_class:
+            precondition = (class_blocks(curvature) if by_class else diagonal).solve
         if (first := most_decrement(point.gradient)) < aim:
             yield State(point.theta, point.loss, Status.CONVERGED)
         yield State(point.theta, point.loss)

@@ -141,6 +141,7 @@ class ProximalNewton:
         curvature, size, self._anchor = Curvature(self.loss, theta), len(wanted), theta
         is_large = not rows.is_small
         sweeps = self._sweeps_per_gram(wanted) if is_large or size > _SMALL_GRAM else 0
+        sweeps = _MAX_SWEEPS if size > _MAX_GRAM else sweeps
         if size > _MAX_GRAM or (sweeps > 20 and not self._descent_is_slow):
             from logitkit.solvers.column_model import ColumnModel
 
@@ -153,7 +154,7 @@ class ProximalNewton:
         """How many sweeps over these columns cost as much as forming and factoring their Gram."""
         rows, size = self.loss.rows, len(wanted)
         if isinstance(rows.X, np.ndarray):
-            is_flat = size > min(4 * rows.n_rows, _MAX_GRAM)
+            is_flat = size > 4 * rows.n_rows
             return int(size / 150 + size**2 / (100 * rows.n_rows)) * is_flat
         columns = wanted % rows.n_columns - rows.intercept
         entries = float(self._store.sizes[columns[columns >= 0]].sum()) + rows.n_rows

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.errors import NonFiniteError
 from logitkit.fitting.estimate import estimate
-from logitkit.fitting.optimum import needs_products
+from logitkit.fitting.methods import needs_products
 from logitkit.fitting.options import Options
 from logitkit.fitting.path.follower import Follower
 from logitkit.fitting.path.tall import in_single_precision, strided
