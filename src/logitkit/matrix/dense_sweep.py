@@ -11,12 +11,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types, uint64
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import uint64
 
 from logitkit.compiler import ABSENT, inlined, kernel
+from logitkit.matrix.prefetch import prefetch
 from logitkit.typedefs import Array
 
 _ROWS_PER_STREAM = 8
@@ -87,22 +85,6 @@ def _flattened(raw: Array) -> tuple[Array, int, int]:
     return flat, row_step, column_step
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Start loading array[index] into cache. An index past the end is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep close, data
-        shape = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
-        builder.call(function, [address, *flags])
-        return context.get_dummy_value()
-
-    return types.void(array, index), generate
-
-
 @inlined(_nrt=False)
 def _load_row(per_row: Any, row: Any, tile: Any, slot: Any, constant: float) -> None:
     """Put a row's starting score, outcome and weight into a column of the tile."""
@@ -120,7 +102,7 @@ def _gather(x: Any, row_step: int, column_step: int, picks: Any, centre: Any, ou
         for i in range(n):
             start, later = uint64(picks[i] * row_step), picks[min(i + 4, n - 1)] * row_step
             for k in range(0, p, _CACHE_LINE_BYTES // x.itemsize):
-                _prefetch(x, later + k)
+                prefetch(x, later + k)
             for j in range(uint64(p)):
                 out[i, first + j] = x[start + j] - centre[j]
         return
@@ -128,7 +110,7 @@ def _gather(x: Any, row_step: int, column_step: int, picks: Any, centre: Any, ou
         for j in range(uint64(p)):
             for i in range(top, min(top + _GATHER_ROWS, n)):
                 place = j * uint64(column_step) + uint64(picks[uint64(i)] * row_step)
-                _prefetch(x, place + uint64(2 * column_step))
+                prefetch(x, place + uint64(2 * column_step))
                 out[uint64(i), first + j] = x[place] - centre[j]
 
 
@@ -158,8 +140,8 @@ def _by_rows(
         for i in range(0, count, 4):
             a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
             for k in range(ahead, until, line):
-                _prefetch(x, a + uint64(k))
-                _prefetch(x, b + uint64(k))
+                prefetch(x, a + uint64(k))
+                prefetch(x, b + uint64(k))
             za = zb = zc = zd = 0.0
             for j in range(p):
                 za += _minus(x[a + j], centre[j]) * slopes[j]
@@ -175,8 +157,8 @@ def _by_rows(
         for i in range(0, count, 4):
             a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
             for k in range(ahead, until, line):
-                _prefetch(x, c + uint64(k))
-                _prefetch(x, d + uint64(k))
+                prefetch(x, c + uint64(k))
+                prefetch(x, d + uint64(k))
             ra, rb, rc, rd = scores[i], scores[i + 1], scores[i + 2], scores[i + 3]
             for j in range(p):
                 products[j] += (
@@ -317,7 +299,7 @@ def _total(values: Any, count: int) -> float:
 def _prefetch_columns(x: Any, start: Any, step: int, count: int) -> None:
     for column in range(4):
         for i in range(0, count, _CACHE_LINE_BYTES // x.itemsize):
-            _prefetch(x, start + uint64(column * step + i))
+            prefetch(x, start + uint64(column * step + i))
 
 
 @inlined()

@@ -8,7 +8,10 @@ import numpy as np
 from numba import uint64
 
 from logitkit.compiler import inlined, kernel
+from logitkit.matrix.prefetch import prefetch
 from logitkit.matrix.sparse_kernels import dot_entries
+
+_PREFETCHED_ENTRIES = 512
 
 
 @inlined(_nrt=False)
@@ -123,8 +126,14 @@ def descend_columns(
 ) -> float:  # fmt: skip
     """One sweep over the coefficients in `order`. Returns what it gains."""
     gained = 0.0
-    for a in order:
+    starts, stops, rows, values = columns[0]
+    for turn, a in enumerate(order):
         slope = gradient[a] + _row_of_hessian(columns, a, borders, state)
+        following = order[min(turn + 1, len(order) - 1)]
+        start = np.int64(starts[following])
+        for at in range(start, min(np.int64(stops[following]), start + _PREFETCHED_ENTRIES), 8):
+            prefetch(values, at)
+            prefetch(rows, at)
         move, gain = _update(x, a, slope, curvatures[a], penalty)
         if move != 0:
             gained += gain
