@@ -223,3 +223,11 @@ def test_one_huge_value_does_not_hold_a_wide_fit_back(l1_ratio, side):
     X[0, 0], y[0] = side * 1e10, side > 0
     without = lk.fit(X[1:], y[1:], **{**options, "alpha": 1e-3 * 1500 / 1499})
     assert_allclose(lk.fit(X, y, **options).coef[1], without.coef[1], rtol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nearly_equal_columns_outside_the_working_set(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((600, 1)) + 0.01 * rng.standard_normal((600, 250))
+    y = np.argmax(X[:, :1] * [0, 1, -1] + rng.gumbel(size=(600, 3)), axis=1)
+    assert ElasticNet(X, y, 1e-4).violation(lk.fit(X, y, alpha=1e-4).coef) < 1e-6

@@ -30,9 +30,15 @@ class ColumnModel:
     """The loss near one point, as a function of the `chosen` coefficients."""
 
     def __init__(
-        self, curvature: Curvature, store: ColumnStore, chosen: Array, max_sweeps: int
+        self,
+        curvature: Curvature,
+        store: ColumnStore,
+        chosen: Array,
+        max_sweeps: int,
+        is_slow: bool,
     ) -> None:
-        self.chosen, self.sweeps_left = chosen, max_sweeps
+        """Where descent `is_slow`, a sweep's gain says little of what is left."""
+        self.chosen, self.sweeps_left, self._is_slow = chosen, max_sweeps, is_slow
         rows, variances = curvature.loss.rows, np.atleast_2d(curvature.variances)
         classes, columns = np.divmod(chosen, rows.n_columns)
         self._is_slope = columns >= rows.intercept
@@ -74,7 +80,7 @@ class ColumnModel:
                 shuffle(len(x)),
             )  # fmt: skip
             total += gained
-            left, last = gained / max(1 - gained / last, 1e-3), gained
+            left, last = gained / max((1 - gained / last) * (not self._is_slow), 1e-3), gained
             settled = left <= _FINAL_SHARE * enough and gained <= 0.1 * total
             if settled or (total > enough and left <= _ROUGH_SHARE * total):
                 break

@@ -88,7 +88,8 @@ class GramModel:
         # and ends where some coefficient reaches zero.
         for damping in (_DAMPING, 1e-9, 1e-6, 1e-3, 1.0):
             matrix.flat[:: len(free) + 1] = diagonal * (1 + damping) + 1e-300
-            if (factor := Cholesky(matrix)).exists:
+            # Damping must not hide that float32 is not enough.
+            if (factor := Cholesky(matrix)).exists or self.precision is np.float32:
                 break
         self._last = (free, ridge, factor)
         return factor

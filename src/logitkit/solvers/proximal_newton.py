@@ -30,18 +30,23 @@ _SMALL_GRAM, _MAX_GRAM = 500, 4000
 _MAX_SWEEPS = 300
 # A model is out of date once a score has moved this far, or a step gains this share of the last.
 _FAR, _SLOW = 2.0, 0.05
-_REACH = 4.0
+_REACH, _NEAR_SHARE = 4.0, 1e-4
 _LEAST_MISFIT, _SETTLED = 0.1, 0.5
 
 
 class ProximalNewton:
     """For a loss with no ridge or basis of its own, and a coefficient for each class."""
 
-    def __init__(self, loss: Loss, start: Point) -> None:
-        self.loss, self.point = loss, start
+    def __init__(self, loss: Loss, start: Point, is_checked_later: bool = False) -> None:
+        """`is_checked_later` if the caller sees to the coefficients that are not `modelled`."""
+        self.loss, self.point, self._is_checked_later = loss, start, is_checked_later
         self._model: GramModel | ColumnModel | None = None
         self._anchor = start.theta  # where the model was made
         self._descent_is_slow = self._needs_double = False
+
+    @property
+    def modelled(self) -> Array:
+        return np.empty(0, np.intp) if self._model is None else self._model.chosen
 
     def states(self, penalty: Penalty, tolerance: float) -> Iterator[State]:
         """From `point` until the objective is within `tolerance` of its minimum, relatively."""
@@ -70,7 +75,8 @@ class ProximalNewton:
                 if found is None or is_slow or not self._is_near(found.theta):
                     self._model = None
             else:
-                self._descent_is_slow |= model.sweeps_left <= 0
+                is_creeping = 0.5 * last_gain < gain < _NEAR_SHARE * value
+                self._descent_is_slow |= model.sweeps_left <= 0 or is_creeping
                 self._model = None
             if found is not None:
                 self.point, last_gain = found, gain
@@ -126,8 +132,27 @@ class ProximalNewton:
         # step. So the step that the true curvature would give must be well short of that.
         if shift * math.exp(shift) > _SETTLED:
             moved = shift if self._anchor is point.theta else self._shift(target - point.theta)
-            return target, gain, moved * math.exp(shift) < _SETTLED
-        return target, gain, True
+            if not moved * math.exp(shift) < _SETTLED:
+                return target, gain, False
+        return target, gain, self._is_checked_later or self._others_stay(point, target, penalty)
+
+    def _others_stay(self, point: Point, target: Array, penalty: Penalty) -> bool:
+        """Whether the step pulls no coefficient outside the model off zero.
+
+        Among correlated columns, even a slight pull can gain far more than the step itself.
+        """
+        rows, model, step = self.loss.rows, self._model, target - point.theta
+        outside = penalty.lower < penalty.upper
+        outside[self.modelled] = False
+        if not outside.any():
+            return True
+        if rows.in_place and isinstance(model, GramModel):  # Cauchy-Schwarz may save the pass
+            squares = np.tile(rows.moments()[1], rows.n_scores)
+            most = np.sqrt(squares * model.half_square(step[model.chosen]))
+            if (np.abs(point.gradient) + most <= penalty.lasso)[outside].all():
+                return True
+        gradient = point.gradient + self._curvature.times(step)
+        return not penalty.slope(target, gradient)[outside].any()
 
     def _covers(self, wanted: Array) -> bool:
         if self._model is None:
@@ -139,13 +164,15 @@ class ProximalNewton:
     def _new(self, wanted: Array, penalty: Penalty) -> GramModel | ColumnModel:
         theta, rows = self.point.theta, self.loss.rows
         curvature, size, self._anchor = Curvature(self.loss, theta), len(wanted), theta
-        is_large = not rows.is_small
+        self._curvature, is_large = curvature, not rows.is_small
         sweeps = self._sweeps_per_gram(wanted) if is_large or size > _SMALL_GRAM else 0
         sweeps = _MAX_SWEEPS if size > _MAX_GRAM else sweeps
         if size > _MAX_GRAM or (sweeps > 20 and not self._descent_is_slow):
             from logitkit.solvers.column_model import ColumnModel
 
-            return ColumnModel(curvature, self._store, wanted, min(sweeps, _MAX_SWEEPS))
+            return ColumnModel(
+                curvature, self._store, wanted, min(sweeps, _MAX_SWEEPS), self._descent_is_slow
+            )
         if rows.n_rows > 20 * size:  # the Gram is dear, so it should last
             wanted = _working_set(self.point, penalty, rows.n_rows, spare=size + _FEW)[0]
         return GramModel(curvature, wanted, is_large, self._needs_double)

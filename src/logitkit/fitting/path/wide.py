@@ -35,22 +35,29 @@ def screened(loss: Loss, start: Point, follower: Follower, alphas: Array) -> Ite
         kept[np.argpartition(likelihood, -count)[-count:]] = True
         among = np.flatnonzero(np.tile(kept, rows.n_scores))
         part = replace(loss, rows=rows.with_columns(np.flatnonzero(kept[skip:])))
-        solver = ProximalNewton(part, part.evaluate(last[among]))
+        solver = ProximalNewton(part, part.evaluate(last[among]), is_checked_later=True)
         block = [*range(begun, min(begun + _BLOCK, len(alphas)))]
+        modelled = {}
         for i in block:
             thetas[i] = last = follower.next(solver, alphas[i], among)
+            modelled[i] = among[solver.modelled]
+        solver = ProximalNewton(part, solver.point)
         for i in again:
             thetas[i] = follower.solve(solver, alphas[i], among, thetas[i][among])
+            modelled[i] = among[solver.modelled]
 
         checked, begun = again + block, begun + len(block)
         gradients = _gradients(loss, part, [thetas[i][among] for i in checked])
         again, missed[:] = [], False
         for i, gradient in zip(checked, gradients, strict=True):
-            over = np.flatnonzero(np.abs(gradient) > alphas[i] * unit.lasso)
-            over = over[unit[over].pull(thetas[i][over], gradient[over]) > 0] % rows.n_columns
-            if not kept[over].all():
+            is_over = np.abs(gradient) > alphas[i] * unit.lasso
+            is_over[modelled[i]] = False
+            over = np.flatnonzero(is_over)
+            over = over[unit[over].pull(thetas[i][over], gradient[over]) > 0]
+            # A second try has itself checked the columns that it had.
+            if len(over) if i in block else not kept[over % rows.n_columns].all():
                 again.append(i)
-                missed[over] = True
+                missed[over % rows.n_columns] = True
         if block:
             first = gradients[-len(block)] * (alphas[block[-1]] / alphas[block[0]])
             forecast = 1.7 * gradients[-1] - 0.7 * first
