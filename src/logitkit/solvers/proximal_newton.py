@@ -31,6 +31,8 @@ _MAX_SWEEPS = 300
 # A model is out of date once a score has moved this far, or a step gains this share of the last.
 _FAR, _SLOW = 2.0, 0.05
 _REACH, _NEAR_SHARE = 4.0, 1e-4
+# Shares of the lasso by which a pull may exceed it: for a copy of a column, and for any.
+_TIED, _ROUNDING = 1e-4, 1e-9
 _LEAST_MISFIT, _SETTLED = 0.1, 0.5
 
 
@@ -152,7 +154,10 @@ class ProximalNewton:
             if (np.abs(point.gradient) + most <= penalty.lasso)[outside].all():
                 return True
         gradient = point.gradient + self._curvature.times(step)
-        return not penalty.slope(target, gradient)[outside].any()
+        # A copy of a modelled column is left with that column's error, and has nothing to add.
+        excess = np.abs(penalty.slope(target, gradient)) / penalty.lasso
+        inside = excess.max(where=~outside & (penalty.lasso > 0), initial=0.0)
+        return bool(excess[outside].max() <= min(2 * inside, _TIED) + _ROUNDING)
 
     def _covers(self, wanted: Array) -> bool:
         if self._model is None:
@@ -240,4 +245,4 @@ def _working_set(point: Point, penalty: Penalty, n_rows: int, spare: int = 0) ->
     if count < len(candidates):
         candidates = candidates[np.argpartition(pull[candidates], -count)[-count:]]
     wanted[candidates] = True
-    return np.flatnonzero(wanted & movable), int(np.count_nonzero(pull > 1)) <= count
+    return np.flatnonzero(wanted & movable), int(np.count_nonzero(pull > 1 + _ROUNDING)) <= count
