@@ -92,7 +92,7 @@ def test_code_in_a_file_is_never_run(saved, tmp_path):
         ("late,x\n", "not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
         ("{}", "not a logitkit model"),
-        ('{"format": "logitkit-model", "version": 3}', "Upgrade"),
+        ('{"format": "logitkit-model", "version": 4}', "Upgrade"),
         ('{"format": "logitkit-model", "version": 1}', "damaged"),
     ],
     ids=range(5),

@@ -88,16 +88,6 @@ def test_an_aliased_column_is_dropped_for_every_class():
     assert_allclose(model.coef[:, :-1], lk.fit(X, y).coef, atol=1e-6)
 
 
-def test_separation_is_named(counts):
-    iris = load_iris()
-    with pytest.raises(lk.SeparationError, match="rows of 'setosa' are told perfectly"):
-        lk.fit(iris.data, iris.target_names[iris.target])
-    with pytest.raises(lk.SeparationError, match="a class is ruled out perfectly for 2 rows"):
-        lk.fit("y ~ x", counts[:5], weights="n")
-    with pytest.raises(lk.SeparationError, match="every row"):
-        lk.fit(np.arange(9), np.arange(9) // 3)
-
-
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_penalised_model_has_a_row_for_every_class(l1_ratio):
     X, y = load_iris(return_X_y=True)

@@ -131,9 +131,9 @@ def test_bounds_without_a_penalty(T):
 
 def test_a_bound_stops_separation_only_on_its_own_side(Q):
     assert lk.fit("y ~ x", Q, bounds={"x": (0, 4)}).coef[1] == 4
-    for alpha in (0, 0.1):
-        with pytest.raises(lk.SeparationError):
-            lk.fit("y ~ x", Q, bounds={"x": (0, None)}, alpha=alpha, penalty_factor={"x": 0})
+    assert lk.fit("y ~ x", Q, bounds={"x": (0, None)}).coef[1] == np.inf
+    with pytest.raises(lk.SeparationError):
+        lk.fit("y ~ x", Q, bounds={"x": (0, None)}, alpha=0.1, penalty_factor={"x": 0})
     with pytest.raises(lk.SeparationError):
         lk.path(
             "y ~ x + z", Q.assign(z=Q.index % 3), bounds={"x": (0, None)}, penalty_factor={"x": 0}

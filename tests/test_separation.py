@@ -1,29 +1,109 @@
-"""Separated data is never a converged finite fit, and steep data is never called separated."""
+"""Separated data gives its true limit or an error, and steep data is never called separated."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
 from oracles import assert_at_optimum, random_problem
+from scipy.special import expit
+from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
+from textbook import Likelihood, assert_limit_is_right, awkward_problem
 
 import logitkit as lk
 
 
 def test_quasi_separation(Q):
-    with pytest.raises(lk.SeparationError, match=r"10 rows .* 'x'"):
-        lk.fit("y ~ x", Q)
+    model = lk.fit("y ~ x", Q)
+    assert_allclose(model.coef, [-np.log(3), np.inf], atol=1e-6)
+    assert_allclose(model.se, [np.sqrt(1 / 10 + 1 / 30), np.nan], rtol=1e-6)
+    assert (model.infinite, model.converged, model.df_residual) == (["x"], True, 48)
+    assert_allclose(model.loglik, 10 * np.log(0.25) + 30 * np.log(0.75))
+    new = {"x": [0, 1, 1e-12, -3]}
+    assert_allclose(model.predict_proba(new), [0.25, 1, 1, 0], rtol=1e-6)
+    assert_allclose(model.decision_function(new), [-np.log(3), np.inf, np.inf, -np.inf], rtol=1e-6)
+    assert model.predict_interval(new)[1].tolist() == [0, 1]
+    assert "SEPARATION: the outcome of 10 rows" in str(model)
+    assert "+inf" in str(model)
+    assert f"{model.drop1().p_value[0]:.1e}" == "2.3e-06"
+    assert f"{lk.compare(lk.fit('y ~ 1', Q), model).p_value:.1e}" == "2.3e-06"
 
 
 def test_the_reference_level_is_the_perfect_one(Q):
-    with pytest.raises(lk.SeparationError, match=r"10 rows .* 'g\[T.b\]'"):
-        lk.fit("y ~ g", Q.assign(g=np.array(["b", "a"])[Q.x]))
+    model = lk.fit("y ~ g", Q.assign(g=np.array(["b", "a"])[Q.x]))
+    assert model.coef.tolist() == [np.inf, -np.inf]
+    assert model.infinite == ["Intercept", "g[T.b]"]
+    assert_allclose(model.predict_proba({"g": ["a", "b"]}), [1, 0.25], rtol=1e-6)
+    bounds = expit(-np.log(3) + 1.959964 * np.sqrt(1 / 10 + 1 / 30) * np.array([-1, 1]))
+    assert_allclose(model.predict_interval({"g": ["a", "b"]}), [[0, 1], bounds], rtol=1e-6)
+    assert model.wald_test("Intercept + g[T.b] = 0").statistic == pytest.approx(
+        7.5 * np.log(3) ** 2
+    )
+
+
+@pytest.mark.parametrize(("origin", "spacing"), [(2020, 1), (1.7e9, 1), (0, 1e-9), (-0.3, 0.1)])
+def test_units_and_origin_change_no_limit(Q, origin, spacing):
+    for x in (Q.x, 1 - Q.x):
+        X = origin + spacing * x.to_numpy()
+        assert_allclose(lk.fit(X, Q.y).predict_proba(X), np.where(Q.x, 1, 0.25), rtol=1e-6)
+
+
+def test_either_sign_would_do(Q):
+    """The rows at x = 1 have z on both sides of 0, and no other row has a say in its slope."""
+    model = lk.fit("y ~ x + z", Q.assign(z=Q.x * (Q.index % 3 - 1)))
+    assert_allclose(model.coef, [-np.log(3), np.inf, np.nan], atol=1e-6)
+    assert (model.infinite, model.dropped) == (["x", "z"], [])
+    assert "undetermined" in str(model)
+    assert model.predict_proba({"x": [1, 1], "z": [-1, 1]}).tolist() == [1, 1]
+    assert model.conf_int(method="profile")[2].tolist() == [-np.inf, np.inf]
 
 
 def test_grouped_and_weighted_rows():
-    with pytest.raises(lk.SeparationError):
-        lk.fit([0, 1], [10, 10], trials=[40, 10])
-    with pytest.raises(lk.SeparationError):
-        lk.fit([0, 0, 1, 1], [1, 0, 1, 0], weights=[10, 30, 10, 0])
+    for model in (
+        lk.fit([0, 1], [10, 10], trials=[40, 10]),
+        lk.fit([0, 0, 1, 1], [1, 0, 1, 0], weights=[10, 30, 10, 0]),
+        lk.fit([0, 0, 1], [1, 0, 1], sampling_weights=[0.1, 0.3, 7]),
+    ):
+        assert_allclose(model.coef, [-np.log(3), np.inf], atol=1e-6)
+
+
+def test_a_class_that_is_set_apart():
+    iris = load_iris()
+    frame = pd.DataFrame(iris.data, columns=[*"abcd"]).assign(y=iris.target_names[iris.target])
+    model = lk.fit("C(y, levels=['virginica', 'versicolor', 'setosa']) ~ a + b + c + d", frame)
+    others = smf.logit("I(1 * (y == 'versicolor')) ~ a + b + c + d", frame[50:]).fit(disp=0)
+    assert_allclose(model.coef[0], others.params, rtol=1e-5)
+    assert_allclose(model.se[0], others.bse, rtol=1e-5)
+    assert not np.isfinite(model.coef[1]).any()
+    assert "the rows of 'setosa' are told perfectly" in str(model)
+    assert model.predict_proba(frame)[:, 2].tolist() == [1] * 50 + [0] * 100
+    assert "The reference class is set apart" in " ".join(str(lk.fit("y ~ c", frame)).split())
+    with pytest.raises(lk.SeparationError, match="every row"):
+        lk.fit(np.arange(9), np.arange(9) // 3)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_limits_agree_with_linear_programming(seed):
+    X, y, weights = awkward_problem(seed)
+    truth, X = Likelihood(X, y, weights), scipy.sparse.csr_array(X[:, 1:]) if seed % 3 else X[:, 1:]
+    if truth.recession()[0].sum() == len(y) * y.max():
+        with pytest.raises(lk.SeparationError):
+            lk.fit(X, pd.Series(y, dtype="category"), weights=weights)
+    else:
+        assert_limit_is_right(lk.fit(X, pd.Series(y, dtype="category"), weights=weights), truth, X)
+
+
+def test_separated_rows_with_invalid_ones_beside_them(Q):
+    with pytest.warns(lk.LogitkitWarning, match="1 row of 2"):
+        found = lk.fit("y ~ x", Q).predict_proba({"x": [np.nan, 1]}, invalid="nan")
+    assert_allclose(found, [np.nan, 1])
+
+
+def test_descent_points_to_the_limit(Q):
+    with pytest.raises(lk.SeparationError, match="leave the solver out"):
+        lk.fit("y ~ x", Q, solver="gd")
 
 
 @pytest.mark.parametrize("n", [200, 120_000])
@@ -39,10 +119,14 @@ def test_complete_separation_names_the_leak(n):
 def test_separation_by_a_combination(n):
     X, y = random_problem(2, n, 20)
     X[:, 1] = X[:, 0]
-    X[np.flatnonzero(y)[[3, 40, 41]], 1] += 1
-    with pytest.raises(lk.SeparationError, match="3 rows") as caught:
-        lk.fit(X, y)
-    assert sorted(caught.value.terms) == ["x0", "x1"]
+    X[moved := np.flatnonzero(y)[[3, 40, 41]], 1] += 1
+    model, rest = lk.fit(X, y), lk.fit(np.delete(X[:, 1:], moved, 0), np.delete(y, moved))
+    assert (model.infinite, model.coef[1:3].tolist()) == (["x0", "x1"], [-np.inf, np.inf])
+    assert (np.abs(model.coef[3:] - rest.coef[2:]) < 2e-4 * rest.se[2:]).all()
+    assert_allclose(model.se[3:], rest.se[2:], rtol=1e-5)
+    expected = rest.predict_proba(X[:, 1:])
+    expected[moved] = 1
+    assert_allclose(model.predict_proba(X), expected, atol=1e-5)
 
 
 def test_more_columns_than_rows():

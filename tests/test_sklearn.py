@@ -231,7 +231,8 @@ def test_separated_data_warns_and_stays_finite(Q):
     with pytest.warns(ConvergenceWarning, match="separated through 'x'"):
         classifier = lk.LogisticRegression(C=np.inf).fit(Q[["x"]], Q.y)
     assert_allclose(classifier.predict_proba(Q[["x"]])[[0, -1], 1], [0.25, 1], atol=1e-4)
-    assert not classifier.model_.converged
+    assert np.isfinite(classifier.coef_).all()
+    assert classifier.model_.infinite == ["x"]
 
 
 def test_predicting_before_fitting():

@@ -79,8 +79,7 @@ def test_a_sparse_column_may_have_any_units(T, origin, spacing):
 def test_aliased_and_separating_sparse_columns_are_named(T, Q):
     X = sparse.csr_array(np.column_stack([T.x, 0 * T.x, 1 - T.x]))
     assert_allclose(lk.fit(X, T.y).coef, [*T_COEF, np.nan, np.nan], atol=1e-6)
-    with pytest.raises(lk.SeparationError, match=r"10 rows .* 'x0'"):
-        lk.fit(sparse.csr_array(Q[["x"]]), Q.y)
+    assert_allclose(lk.fit(sparse.csr_array(Q[["x"]]), Q.y).coef, [T_COEF[0], np.inf], atol=1e-6)
 
 
 def test_bad_sparse_input_is_named():
@@ -156,9 +155,8 @@ def test_nested_and_separating_levels_among_codes():
     model = lk.fit("y ~ g + C(region) + x", frame)
     assert model.dropped == ["C(region)[T.1]", "C(region)[T.2]"]
     assert_allclose(model.loglik, lk.fit("y ~ g + x", frame).loglik, rtol=1e-10)
-    with pytest.raises(lk.SeparationError) as caught:
-        lk.fit("y ~ g + x", frame.assign(y=frame.y | (frame.g == "g00031")))
-    assert caught.value.terms == ["g[T.g00031]"]
+    separated = frame.assign(y=frame.y | (frame.g == "g00031"))
+    assert lk.fit("y ~ g + x", separated).infinite == ["g[T.g00031]"]
 
 
 def test_more_levels_than_an_unpenalised_model_may_have():

@@ -18,16 +18,18 @@ from logitkit.errors import (
 
 if TYPE_CHECKING:
     from logitkit.api import fit
+    from logitkit.inference.hypotheses import ChiSquared
     from logitkit.likelihood import Objective, objective
-    from logitkit.model import Model, load
+    from logitkit.model import Model, compare, load
     from logitkit.paths import CrossValidation, Path, cv, path
     from logitkit.sklearn import LogisticRegression, LogisticRegressionCV
     from logitkit.solvers.gradient_descent import GradientDescent
     from logitkit.solvers.loop import History
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
+    "ChiSquared",
     "ConvergenceError",
     "CrossValidation",
     "FileError",
@@ -44,6 +46,7 @@ __all__ = [
     "Objective",
     "Path",
     "SeparationError",
+    "compare",
     "cv",
     "fit",
     "load",
@@ -58,6 +61,8 @@ _HOMES = {
     "Objective": "likelihood",
     "load": "model",
     "Model": "model",
+    "compare": "model",
+    "ChiSquared": "inference.hypotheses",
     "path": "paths",
     "Path": "paths",
     "cv": "paths",

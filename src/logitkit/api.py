@@ -6,9 +6,12 @@ from typing import Any, Literal
 
 from logitkit.arguments import checked_call
 from logitkit.design.design import Design
+from logitkit.errors import InputError
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import Options
 from logitkit.inference.covariance import Covariance
+from logitkit.inference.results import Results
+from logitkit.inference.training import Training
 from logitkit.model import Model
 from logitkit.request import read_request
 from logitkit.solvers.gradient_descent import GradientDescent
@@ -29,6 +32,7 @@ def fit(
     sampling_weights: Any = None,
     trials: Any = None,
     offset: Any = None,
+    cluster: Any = None,
     missing: Literal["error", "drop"] = "error",
     intercept: bool = True,
     alpha: float = 0.0,
@@ -36,6 +40,7 @@ def fit(
     standardize: bool = True,
     penalty_factor: Any = None,
     bounds: Any = None,
+    firth: bool = False,
     solver: GradientDescent | Literal["auto", "gd"] | None = None,
 ) -> Model:
     """Fit a logistic regression: `fit(formula, data)` or `fit(X, y)`.
@@ -61,6 +66,8 @@ def fit(
         The outcome counts successes out of this many.
     offset : str or array, optional
         Added to each row's log odds. Predicting needs it too.
+    cluster : str or array, optional
+        Rows that share a value need not be independent. Standard errors allow for that.
     missing : {"error", "drop"}
         Whether a missing value is an error, or its row is left out.
     intercept : bool
@@ -74,6 +81,8 @@ def fit(
         ``{term: factor}`` multiplies a term's penalty; 0 leaves it unpenalised.
     bounds : dict, optional
         ``{term: (low, high)}``, in the data's own units; None is no bound.
+    firth : bool
+        Firth's bias-reduced estimate, which is finite even on separated data.
     solver : GradientDescent, optional
         By default a second-order method is chosen from the size of the problem.
 
@@ -85,11 +94,18 @@ def fit(
     >>> model.predict({"dose": [1, 4]}).tolist()
     [0, 1]
     """
-    return fit_design(*read_request(locals()))
+    design, options = read_request(locals())
+    if cluster is not None and options.alpha:
+        raise InputError("cluster is for standard errors, which a penalised model does not have.")
+    model = fit_design(design, options)
+    return model if cluster is None else model.with_cov(cluster=cluster)
 
 
 def fit_design(design: Design, options: Options) -> Model:
     """The part that all doors share."""
     record, optimum = estimate(design, options)
-    covariance = Covariance.of(record, optimum, design)
-    return Model(record, design.encoding, design.outcome, covariance, optimum.solution.history)
+    results = Results(
+        record, design.encoding, design.outcome, Covariance.of(record, optimum, design),
+        Training.of(record, design, options, optimum),
+    )  # fmt: skip
+    return Model(results, optimum.solution.history)

@@ -4,7 +4,8 @@ There are three sets of coefficients. *Raw* ones belong to the user's columns. *
 ones belong to the batches, and differ from them only in the intercept. Both have a row per
 class if the family is multinomial. A solver's `theta` is flat, and is taken to the centred
 ones by the family's `coding` and by a `basis`, if there is one. A basis leaves out aliased
-columns and straightens ill-conditioned ones.
+columns and straightens ill-conditioned ones. Where only the first is needed, it is cheaper to
+pin their places in `theta`: those get no gradient, and a Hessian that keeps them apart.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.data.products import rough_product
+from logitkit.data.roots import gram_root
 from logitkit.data.rows import Batch, Rows, add_each
 from logitkit.data.sweeps import sweep
 from logitkit.family import BINOMIAL, Family, Multinomial, binomial
@@ -40,6 +42,13 @@ class Loss:
     ridge: Array | None = None
     basis: Array | None = None
     family: Family = BINOMIAL
+    pinned: Array | None = None
+    is_convex = True
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether aliased columns have been looked for, and set aside."""
+        return self.basis is not None or self.pinned is not None
 
     def evaluate(self, theta: Array, hessian: bool = False) -> Point:
         """One pass over the rows."""
@@ -53,7 +62,8 @@ class Loss:
                 self._grams(batch, curvature) if hessian else 0.0,
             )
 
-        if not hessian and rows.compiled and (rows.in_place or family.coding is None):
+        has_kernel = family.coding is None or (rows.in_place and rows.offset is None)
+        if not hessian and rows.compiled and has_kernel:
             loss, gradient = sweep(rows, coef, family.row_function(), rows.weights, rows.offset)
         else:
             loss, gradient, grams = rows.reduce(sums, add_each)
@@ -64,12 +74,25 @@ class Loss:
         matrix = self._hessian(grams) if hessian else None
         if coef is not theta:
             gradient = self.solver_gradient(gradient)
-        return Point(theta, float(loss), gradient, matrix)
+        return Point(theta, float(loss), self.unpinned(gradient), matrix)
+
+    def unpinned(self, changes: Array) -> Array:
+        """Sets the pinned places of a change in theta, or of several, to 0."""
+        if self.pinned is not None:
+            changes[..., self.pinned] = 0.0
+        return changes
 
     def penalty(self, theta: Array) -> float:
         if self.ridge is None:
             return 0.0
         return 0.5 * float(np.vdot(coef := self.centred(theta), self.ridge * coef))
+
+    def ridge_matrix(self) -> Array:
+        """The penalty's Hessian for one score."""
+        if self.ridge is None:
+            return np.zeros(())
+        basis = self.basis
+        return np.diag(self.ridge) if basis is None else (basis.T * self.ridge) @ basis
 
     def largest_shift(self, theta: Array, step: Array, enough: float) -> float:
         """A bound on how far `step` moves the score of any row that has curvature.
@@ -98,20 +121,15 @@ class Loss:
         Without `theta`, every row gets its largest curvature. That bounds all Hessians of
         either family, score by score.
         """
-        size = self.rows.n_columns
         most = binomial.MAX_CURVATURE * (1 if self.family.coding is None else 2)
 
-        def root(batch: Batch) -> Array:
+        def weights(batch: Batch) -> Array:
             if theta is None:
-                curvature = np.full(len(batch.y), most)
-            else:
-                curvature = binomial.row_terms(batch.scores(self.centred(theta)), batch.y)[2]
-            return batch.X.gram_root(batch.weighted(curvature))
+                return batch.weighted(np.full(len(batch.y), most))
+            return batch.weighted(binomial.row_terms(batch.scores(self.centred(theta)), batch.y)[2])
 
-        triangle = self.rows.reduce(root, stack_roots)
-        if self.ridge is not None:
-            return stack_roots(triangle, np.diag(np.sqrt(self.ridge)))
-        return np.vstack([triangle, np.zeros((size - len(triangle), size))])
+        root = gram_root(self.rows, weights)
+        return root if self.ridge is None else stack_roots(root, np.diag(np.sqrt(self.ridge)))
 
     def centred(self, theta: Array) -> Array:
         """The map is linear, and also takes a row for each of several thetas."""
@@ -159,5 +177,8 @@ class Loss:
                     ridge if n_scores == 1 else np.tile(ridge, n_scores)
                 )
             else:
-                matrix += np.kron(np.eye(n_scores), (basis.T * ridge) @ basis)
+                matrix += np.kron(np.eye(n_scores), self.ridge_matrix())
+        if self.pinned is not None:
+            matrix[self.pinned] = matrix[:, self.pinned] = 0.0
+            matrix[self.pinned, self.pinned] = 1.0
         return matrix

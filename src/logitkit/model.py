@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from logitkit.arguments import checked_call
-from logitkit.design.encoding import Encoding, FormulaEncoding
-from logitkit.design.response import Outcome, predicted_classes
+from logitkit.design.encoding import FormulaEncoding
+from logitkit.design.response import predicted_classes
 from logitkit.design.scoring import scores
-from logitkit.errors import InferenceError, InputError, LogitkitWarning, counted, quoted
+from logitkit.errors import InputError, InputTypeError, LogitkitWarning, counted, quoted
 from logitkit.family import log_probabilities, probabilities
-from logitkit.fitting.record import Fit
-from logitkit.inference import wald
-from logitkit.inference.covariance import Covariance
+from logitkit.inference import comparison, diagnostics, effects, prediction, refusals, wald
+from logitkit.inference.effects import Population
+from logitkit.inference.hypotheses import ChiSquared, read_hypotheses, wald_test
+from logitkit.inference.influence import influence
+from logitkit.inference.results import Method, Results
 from logitkit.output import layout
-from logitkit.output.summary import Summary, summarise
+from logitkit.output.summary import summarise
 from logitkit.typedefs import Array, Label
 
 if TYPE_CHECKING:
@@ -36,8 +38,9 @@ class Model:
     Attributes
     ----------
     coef : ndarray
-        One per term, in the data's own units. NaN where a term was dropped. With three or
-        more classes it has a row for each but the first or, after a penalty, for each.
+        One per term, in the data's own units. NaN where a term was dropped, and infinite or
+        NaN where it separates the data. With three or more classes it has a row for each but
+        the first or, after a penalty, for each.
     loglik, deviance, null_deviance, aic, bic, df_residual
         As R's `glm` reports them. AIC and BIC are NaN after a penalty or sampling weights.
     n_used, n_missing : int
@@ -49,6 +52,7 @@ class Model:
         The outcome value whose probability is modelled, if there are two.
     alpha, l1_ratio : float
         The penalty.
+    firth : bool
     history : History or None
         The course of gradient descent.
 
@@ -65,17 +69,10 @@ class Model:
     ['no', 'yes']
     """
 
-    def __init__(
-        self,
-        fit: Fit,
-        encoding: Encoding,
-        outcome: Outcome,
-        covariance: Covariance,
-        history: History | None = None,
-    ) -> None:
-        self._fit, self._encoding, self._outcome = fit, encoding, outcome
-        self._covariance = covariance
-        self.history = history
+    def __init__(self, results: Results, history: History | None = None) -> None:
+        fit, outcome = results.fit, results.outcome
+        self._results, self._fit, self._encoding = results, fit, results.encoding
+        self.history, self.firth = history, fit.firth
         self.coef = fit.coef.copy()
         self.loglik, self.aic, self.bic = fit.loglik, fit.aic, fit.bic
         self.deviance, self.null_deviance = fit.deviance, fit.null_deviance
@@ -92,7 +89,7 @@ class Model:
     @property
     def classes(self) -> list[Label]:
         """The outcome values, in the order of their levels."""
-        return list(self._outcome.classes)
+        return list(self._results.outcome.classes)
 
     @property
     def dropped(self) -> list[str]:
@@ -103,47 +100,209 @@ class Model:
 
     @property
     def infinite(self) -> list[str]:
-        """The terms that separate the data. Only a model that has not converged has any."""
+        """The terms that have no finite estimate, because they separate the data."""
         terms = self.terms
         return [terms[column] for column in self._fit.separating]
 
     @property
     def cov(self) -> Array:
         """The covariance of `coef.ravel()`. Raises InferenceError where none is valid."""
-        return self._covariance.matrix().copy()
+        return self._results.covariance.spread().matrix.copy()
 
     @property
     def se(self) -> Array:
         """The standard errors. Raises InferenceError where none are valid."""
-        se: Array = np.sqrt(self._covariance.matrix().diagonal()).reshape(self._fit.coef.shape)
-        return se
+        return self._results.se().reshape(self._fit.coef.shape)
+
+    @property
+    def cov_type(self) -> str:
+        """'classical', 'sampling' (weights), 'HC0', 'HC1', 'HC3' or 'cluster'."""
+        covariance = self._results.covariance
+        if covariance.choice is not None:
+            return covariance.choice.kind
+        return "sampling" if covariance.is_robust else "classical"
 
     @checked_call
-    def conf_int(self, level: float = 0.95, method: str = "wald") -> Array:
-        """Confidence intervals for the coefficients, as a pair (lower, upper) for each."""
-        if method != "wald":
-            raise InputError(f"Only method='wald' is available so far, not {quoted(method)}.")
-        return wald.interval(self._fit.coef, self.se, level)
+    def with_cov(self, kind: str | None = None, *, cluster: Any = None) -> Model:
+        """The same model with robust errors in every table, interval, effect and file.
+
+        Parameters
+        ----------
+        kind : {"HC0", "HC1", "HC3", "classical"}
+        cluster : str or array
+            In place of `kind`: rows that share a value need not be independent.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30])
+        >>> model.with_cov("HC3").se.round(4).tolist()
+        [0.3745, 0.5296]
+        """
+        return Model(self._results.with_cov(kind, cluster), self.history)
 
     @checked_call
-    def table(self, level: float = 0.95) -> pd.DataFrame:
+    def conf_int(self, level: float = 0.95, method: Method | None = None) -> Array:
+        """Confidence intervals for the coefficients, as a pair (lower, upper) for each.
+
+        Parameters
+        ----------
+        method : {"wald", "profile"}, optional
+            By default Wald's, but the penalised profile after `firth=True`.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1], [0, 1, 1], weights=[30, 10, 10])
+        >>> model.conf_int(method="profile")[1].round(2).tolist()
+        [2.46, inf]
+        """
+        return self._results.intervals(level, method).reshape(*self._fit.coef.shape, 2)
+
+    @checked_call
+    def table(self, level: float = 0.95, method: Method | None = None) -> pd.DataFrame:
         """A row per term and, past two, per `class`. `lower` and `upper` bound the odds ratio.
 
+        `method` is as for `conf_int`; with profiles, `z` and `p_value` are the likelihood ratio's.
         Where standard errors are refused, the columns that need them are NaN, and
         `attrs["note"]` says why.
         """
-        import pandas as pd
-
-        se, refusal = self._errors()
+        se, z, bounds, _, note = self._results.uncertainty(level, method)
         coef, terms = self._fit.coef, self.terms
         names: dict[str, list[Any]] = {"term": terms}
         if coef.ndim == 2:
-            classes = [label for label in self.classes[-len(coef) :] for _ in terms]
+            classes = [label for label in self._results.coefficient_classes() for _ in terms]
             names = {"class": classes, "term": terms * len(coef)}
-        table = pd.DataFrame(names | wald.coefficient_columns(coef, se, level))
-        if refusal:
-            table.attrs["note"] = refusal
+        return _frame(names | wald.coefficient_columns(coef.ravel(), se, z, bounds), note)
+
+    @checked_call
+    def drop1(self, test: Literal["lr", "wald"] | None = None) -> pd.DataFrame:
+        """A test of each term that is not inside an interaction: `df`, `statistic`, `p_value`.
+
+        Parameters
+        ----------
+        test : {"lr", "wald"}, optional
+            By default the likelihood ratio, but Wald's after `with_cov`. `attrs["test"]` says.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1], [0, 1, 1], weights=[30, 10, 10])
+        >>> f"{model.drop1().p_value[0]:.1e}"
+        '2.3e-06'
+        """
+        columns, kind = comparison.drop1(self._results, test)
+        table = _frame(columns)
+        table.attrs["test"] = kind
         return table
+
+    @checked_call
+    def wald_test(self, hypotheses: Any) -> ChiSquared:
+        """A joint test of linear hypotheses, under the model's choice of errors.
+
+        Parameters
+        ----------
+        hypotheses : str, list of str, matrix or pair
+            Equations such as ``"a = 2 * b, c = 0"``; the name of a whole term, for all of its
+            coefficients being 0; or A or (A, b), for ``A @ coef.ravel() = b``.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30])
+        >>> round(model.wald_test("x0 = -2 * Intercept").p_value, 3)
+        1.0
+        """
+        root, names = self._results.covariance.spread().root, self._results.flat_names()
+        matrix, values = read_hypotheses(hypotheses, self._fit, self._encoding, names)
+        return wald_test(self._fit, root, matrix, values, names)
+
+    @checked_call
+    def margins(
+        self, data: Any = None, *, level: float = 0.95, offset: Any = None, weights: Any = None
+    ) -> pd.DataFrame:
+        """The average marginal effect of each variable on the probability, through the formula.
+
+        For a number it is the derivative, and for a level the difference from the reference.
+
+        Parameters
+        ----------
+        data, offset, weights : optional
+            Rows to average over, in place of the training rows.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> data = {"g": ["a", "a", "b", "b"], "y": [0, 1, 0, 1], "n": [30, 10, 10, 30]}
+        >>> lk.fit("y ~ g", data, weights="n").margins()[["term", "effect", "se"]].round(3)
+             term  effect     se
+        0  g[T.b]     0.5  0.097
+        """
+        return _frame(*effects.margins(self._results, Population(data, offset, weights), level))
+
+    @checked_call
+    def effect_curve(
+        self, variable: str, grid: Any = 50, *, level: float = 0.95, data: Any = None,
+        offset: Any = None, weights: Any = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The average `probability`, with its interval, if every row had each value of a variable.
+
+        Parameters
+        ----------
+        grid : int or sequence
+            The values, or how many to spread over the variable's range. Levels are all taken.
+        data, offset, weights : optional
+            As for `margins`.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30])
+        >>> model.effect_curve("x0", [0, 0.5, 1]).probability.round(2).tolist()
+        [0.25, 0.5, 0.75]
+        """
+        population = Population(data, offset, weights)
+        return _frame(*effects.curve(self._results, population, variable, grid, level))
+
+    def influence(self) -> pd.DataFrame:
+        """For each training row, under its own label: `hat`, `cooks`, `probability` and residuals.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> lk.fit([0, 0, 1, 1, 1], [0, 1, 0, 1, 1]).influence().hat.round(2).tolist()
+        [0.5, 0.5, 0.33, 0.33, 0.33]
+        """
+        refusals.require_errors(self._fit)
+        with self._results.training.rows("Influence") as fitted:
+            columns, positions = influence(fitted)
+        table = fitted.design.table
+        labels = None if table is None else table.row_labels
+        return _frame(columns).set_axis(positions if labels is None else labels[positions])
+
+    def vif(self) -> pd.DataFrame:
+        """The variance inflation factor of each term; `se_factor` is its effect on one error.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> lk.fit([0, 0, 1, 1, 1], [0, 1, 0, 1, 1]).vif().vif.round(6).tolist()
+        [1.0]
+        """
+        root = self._results.information_root()
+        return _frame(diagnostics.variance_inflation(self._fit, self._encoding, root))
+
+    def pseudo_r2(self) -> dict[str, float]:
+        """McFadden's, Cox and Snell's, and Nagelkerke's, on the training rows.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30])
+        >>> {name: round(value, 3) for name, value in model.pseudo_r2().items()}
+        {'mcfadden': 0.189, 'cox_snell': 0.23, 'nagelkerke': 0.307}
+        """
+        return diagnostics.pseudo_r2(self._fit, self._results.outcome.counts)
 
     @checked_call
     def decision_function(
@@ -191,45 +350,96 @@ class Model:
         return labels
 
     @checked_call
+    def predict_interval(
+        self, data: Any, level: float = 0.95, offset: Any = None, *, invalid: Invalid = "error"
+    ) -> Array:
+        """A confidence interval (lower, upper) for each of `predict_proba`'s probabilities.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30])
+        >>> model.predict_interval([[0]]).round(3).tolist()
+        [[0.14, 0.405]]
+        """
+        root, strict = self._results.covariance.spread().root, _is_strict(invalid)
+        bounds = prediction.intervals(self._fit, self._encoding, root, level, data, offset, strict)
+        _warn_of_gaps(bounds.T[0], stacklevel=4)
+        return bounds
+
+    @checked_call
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without its training rows or history. `load` reads it."""
         from logitkit.output import model_file
 
-        if self._covariance.is_lost():
-            warnings.warn(f"{self._errors()[1]} Saving without.", LogitkitWarning, stacklevel=3)
-        model_file.write(path, self._fit, self._encoding, self._outcome, self._covariance.settle())
+        if lost := self._results.settle():
+            warnings.warn(f"{lost} Saving without.", LogitkitWarning, stacklevel=3)
+        model_file.write(path, self._results)
 
-    def summary(self) -> str:
-        """The text that printing the model shows."""
-        return layout.as_text(self._summary())
+    @checked_call
+    def summary(self, method: Method | None = None) -> str:
+        """The text that printing the model shows. `method` is as for `table`."""
+        return layout.as_text(summarise(self._results, method))
 
-    __repr__ = summary
+    def __repr__(self) -> str:
+        return self.summary()
 
     def _repr_html_(self) -> str:
-        return layout.as_html(self._summary())
-
-    def _summary(self) -> Summary:
-        return summarise(self._fit, self._encoding, self._outcome, *self._errors())
-
-    def _errors(self) -> tuple[Array, str | None]:
-        """The standard errors, or NaNs and the reason for them."""
-        try:
-            return self.se, None
-        except InferenceError as refusal:
-            return np.full(self._fit.coef.shape, np.nan), str(refusal)
+        return layout.as_html(summarise(self._results, None))
 
     @cached_property
     def _scoring_coef(self) -> Array:
         return self._fit.scoring_coef()
 
     def _scores(self, data: Any, offset: Any, invalid: Invalid) -> Array:
-        if invalid not in ("error", "nan"):
-            raise InputError(f"invalid must be 'error' or 'nan', not {quoted(invalid)}.")
-        z = scores(self._encoding, self._scoring_coef, data, offset, strict=invalid == "error")
-        if invalid == "nan" and (count := int(np.isnan(np.atleast_2d(z)[0]).sum())):
-            message = f"{counted(count, 'row')} of {z.shape[-1]:,} could not be scored and got NaN."
-            warnings.warn(message, LogitkitWarning, stacklevel=4)
+        strict = _is_strict(invalid)
+        if self._fit.limit is None:
+            z = scores(self._encoding, self._scoring_coef, data, offset, strict)
+        else:
+            z = prediction.separated_scores(self._fit, self._encoding, data, offset, strict)
+        if not strict:
+            _warn_of_gaps(z, stacklevel=5)
         return z
+
+
+def _is_strict(invalid: Invalid) -> bool:
+    if invalid not in ("error", "nan"):
+        raise InputError(f"invalid must be 'error' or 'nan', not {quoted(invalid)}.")
+    return invalid == "error"
+
+
+def _warn_of_gaps(scores: Array, stacklevel: int) -> None:
+    if count := int(np.isnan(np.atleast_2d(scores)[0]).sum()):
+        rows = f"{counted(count, 'row')} of {scores.shape[-1]:,}"
+        warnings.warn(f"{rows} could not be scored and got NaN.", LogitkitWarning, stacklevel)
+
+
+def _frame(columns: dict[str, Any], note: str | None = None) -> pd.DataFrame:
+    import pandas as pd
+
+    table = pd.DataFrame(columns)
+    if note:
+        table.attrs["note"] = note
+    return table
+
+
+@checked_call
+def compare(small: Model, big: Model) -> ChiSquared:
+    """The likelihood-ratio test of a model against a larger one that contains it.
+
+    Models that are not nested, or were fitted on different rows, are refused.
+
+    Examples
+    --------
+    >>> import logitkit as lk
+    >>> data = {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 10, 10, 30]}
+    >>> test = lk.compare(lk.fit("y ~ 1", data, weights="n"), lk.fit("y ~ x", data, weights="n"))
+    >>> round(test.statistic, 2), test.df
+    (20.93, 1)
+    """
+    if not (isinstance(small, Model) and isinstance(big, Model)):
+        raise InputTypeError("compare takes two fitted models.")
+    return comparison.compare(small._results, big._results)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -246,5 +456,4 @@ def load(path: str | os.PathLike[str]) -> Model:
     """
     from logitkit.output import model_file
 
-    saved = model_file.read(path)
-    return Model(saved.fit, saved.encoding, saved.outcome, Covariance(saved.fit, saved.covariance))
+    return Model(model_file.read(path))

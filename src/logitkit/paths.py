@@ -32,6 +32,7 @@ from logitkit.request import read_request
 from logitkit.typedefs import Array, Label
 
 _FIT_DEFAULTS = {name: p.default for name, p in inspect.signature(fit).parameters.items()}
+_NOT_FOR_PATHS = {"alpha", "firth", "cluster", "keywords", "formula_or_X", "data_or_y"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,7 @@ def path(
     progress : bool
         Whether work that lasts over a second says how far it is, on standard error.
     **keywords
-        Those of `fit`, except `alpha`.
+        Those of `fit`, except `alpha`, `firth` and `cluster`.
 
     Examples
     --------
@@ -223,7 +224,7 @@ def _working(
     name: str, first: Any, second: Any, keywords: dict[str, Any], shown: bool, groups: Any = None
 ) -> Iterator[tuple[Design, Options]]:
     own = inspect.signature(globals()[name]).parameters
-    known = {*own, *_FIT_DEFAULTS} - {"alpha", "keywords", "formula_or_X", "data_or_y"}
+    known = {*own, *_FIT_DEFAULTS} - _NOT_FOR_PATHS
     for keyword in keywords:
         check_keyword(name, keyword, sorted(known))
     given = (

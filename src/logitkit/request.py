@@ -30,13 +30,16 @@ def read_request(given: Mapping[str, Any], name: str = "fit") -> tuple[Design, O
         weights, weighting = given["sampling_weights"], "sampling"
     reading = Reading(
         given["positive"], weights, given["trials"], given["offset"], weighting, given["missing"],
-        _flag("intercept", given["intercept"]), groups=given.get("groups"),
+        _flag("intercept", given["intercept"]), groups=given.get("groups", given["cluster"]),
+        groups_role="groups" if "groups" in given else "cluster",
     )  # fmt: skip
     options = Options(
         checked_alpha(given["alpha"]), checked_l1_ratio(given["l1_ratio"]),
         _flag("standardize", given["standardize"]), given["penalty_factor"], given["bounds"],
-        _descent(given["solver"]),
+        _descent(given["solver"]), _flag("firth", given["firth"]),
     )  # fmt: skip
+    if options.firth:
+        _check_firth(options, weighting)
     if not isinstance(first, str) or given["X"] is not None:
         return design_from_arrays(first, second, reading), options
     if not reading.intercept:
@@ -44,6 +47,20 @@ def read_request(given: Mapping[str, Any], name: str = "fit") -> tuple[Design, O
     from logitkit.design.from_formula import design_from_formula
 
     return design_from_formula(first, second, reading), options
+
+
+def _check_firth(options: Options, weighting: Weighting) -> None:
+    if options.alpha or options.bounds is not None or options.penalty_factor is not None:
+        raise InputError(
+            "Firth's estimate has its own penalty. Give it no alpha, factors or bounds."
+        )
+    if options.descent is not None:
+        raise InputError("Firth's estimate is not found by gradient descent. Leave the solver out.")
+    if weighting == "sampling":
+        raise InputError(
+            "Firth's correction does not hold under sampling weights, because the weighted "
+            "likelihood is not that of the data. Leave one of the two out."
+        )
 
 
 def _only(name: str, *spellings: Any) -> Any:

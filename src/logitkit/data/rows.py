@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -46,6 +46,7 @@ class Rows:
     """A data set whose batches hold `X - centre`, after a column of ones if `intercept`.
 
     `picks` selects rows of a dense X; `y`, `weights` and `offset` then belong to those rows.
+    With several scores, `offset` has a row for each.
     How rows are cut up depends on their shape alone, so thread counts change no result.
     """
 
@@ -151,6 +152,12 @@ class Rows:
             return function(self._only)
         return self._over_batches(lambda rows: function(self.batch(rows)), combine)
 
+    def batches(self) -> Iterator[Batch]:
+        """One at a time, for results that are too large to hold several of."""
+        if self._only is not None:
+            return iter([self._only])
+        return (self.batch(rows) for task in self._tasks for rows in task)
+
     def reduce_columns(
         self, chosen: Array, precision: Any, function: Callable[[Block, slice], Array]
     ) -> Array:
@@ -251,7 +258,7 @@ def add_each(first: Any, second: Any) -> Any:
 
 
 def part_of(values: Array | None, rows: slice | Array) -> Array | None:
-    return None if values is None else values[rows]
+    return None if values is None else values[..., rows]
 
 
 def _even_parts(n: int, parts: int) -> list[range]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from logitkit.design.columns import Column
 from logitkit.design.encoding import Encoding, Offset
 from logitkit.design.response import Outcome, Response, Weighting
+from logitkit.design.tables import Table
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
@@ -22,9 +24,10 @@ class Reading(NamedTuple):
     missing: Literal["error", "drop"] = "error"
     intercept: bool = True
     y_as_given: bool = False  # y is known to lie from 0 to 1, and need not have two classes
-    groups: Any = None  # rows that cross-validation keeps together: a column name or an array
+    groups: Any = None  # rows that belong together: a column name or an array
     # As scikit-learn's users expect: any labels are classes, and each category gets a column.
     as_classifier: bool = False
+    groups_role: str = "groups"  # what the user calls them
 
     def per_row(self) -> dict[str, Any]:
         """The per-row inputs that were given, by role."""
@@ -58,6 +61,10 @@ class Design(NamedTuple):
     # Makes the design again, with levels and transforms learned under other weights.
     relearn: Callable[[Response], Design] | None = None
     is_fold: bool = False
+    # Makes the design again from the user's own objects or file, as they are by then.
+    reread: Callable[[], Design] | None = None
+    table: Table | None = None
+    columns: dict[str, Column] | None = None  # a formula's variables, in these rows
 
     def relearned(self, response: Response) -> Design:
         """The same rows, of which only those that have weight in `response` teach anything."""

@@ -37,6 +37,12 @@ class ArrayEncoding:
     def terms(self) -> list[str]:
         return [INTERCEPT] * self.intercept + self.column_names()
 
+    def columns_by_term(self) -> dict[str, list[int]]:
+        return {name: [j] for j, name in enumerate(self.column_names(), self.intercept)}
+
+    def outermost_terms(self) -> dict[str, list[int]]:
+        return self.columns_by_term()
+
 
 @dataclass(frozen=True, slots=True)
 class Factor:
@@ -107,6 +113,13 @@ class FormulaEncoding:
             name = ":".join(self.factors[part.factor].name for part in max(blocks, key=len))
             found[name] = [*range(start, start := start + sum(map(self.width, blocks)))]
         return found
+
+    def outermost_terms(self) -> dict[str, list[int]]:
+        """`columns_by_term`, without the terms that lie inside an interaction."""
+        sets = [{p.factor for b in blocks for p in b} for blocks in filter(None, self.blocks)]
+        interactions = [factors for factors in sets if len(factors) > 1]
+        pairs = zip(self.columns_by_term().items(), sets, strict=True)
+        return dict(term for term, own in pairs if not any(own < other for other in interactions))
 
     def column_names(self) -> list[str]:
         blocks = map(self._names, self.all_blocks())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from logitkit.design.encoding import ArrayEncoding
 from logitkit.design.gaps import faulty_columns
 from logitkit.design.limits import check_size
 from logitkit.design.row_inputs import RowInputs
-from logitkit.design.tables import as_column, is_table, open_table
+from logitkit.design.tables import as_column, is_table, lasting_reference, open_table
 from logitkit.errors import InputError, first_line
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
@@ -24,17 +25,19 @@ _CATEGORICAL_TYPES = ("CategoricalDtype", "Categorical", "Enum")  # pandas' and 
 def design_from_arrays(
     X: Any, y: Any, reading: Reading, names: tuple[str, ...] | None = None
 ) -> Design:
-    """`names` are for an array X that was taken from a data frame."""
+    """`names` are those of an array's columns, or choose among a table's."""
     if isinstance(y, str):
         raise InputError("y must hold the outcome's values. To name a column, use a formula.")
     name = str(getattr(y, "name", None) or "y")
     outcome_column = as_column(y, name)
     table, declared = None, type(getattr(y, "dtype", None)).__name__ in _CATEGORICAL_TYPES
+    reread = partial(design_from_arrays, X, y, reading, names)
     if is_table(X):
         table = open_table(X)
         _check_lengths(table.n_rows, len(outcome_column))
-        names = tuple(reading.predictors(table.features))
-        if len(names) == len(table.names) and (whole := frame_as_matrix(X)) is not None:
+        names = names or tuple(reading.predictors(table.features))
+        reread = partial(design_from_arrays, lasting_reference(X, table), y, reading, names)
+        if list(names) == table.names and (whole := frame_as_matrix(X)) is not None:
             X = whole
         else:
             columns = {name: table.column(name) for name in names}
@@ -42,7 +45,8 @@ def design_from_arrays(
             if len(numeric) < len(columns):
                 from logitkit.design.from_formula import design_from_frame
 
-                return design_from_frame(columns, outcome_column, name, table, reading, declared)
+                design = design_from_frame(columns, outcome_column, name, table, reading, declared)
+                return design._replace(reread=reread)
             X = side_by_side(numeric, table.n_rows)
     else:
         X = as_matrix(X)
@@ -66,7 +70,7 @@ def design_from_arrays(
         X = with_dense_block(X)
     return Design(
         X, response, inputs.offset, encoding, outcome, inputs.n_missing, groups=inputs.groups,
-        kept_rows=keep,
+        kept_rows=keep, reread=reread, table=table,
     )  # fmt: skip
 
 

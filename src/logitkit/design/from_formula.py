@@ -23,7 +23,7 @@ from logitkit.design.limits import MAX_CONTRAST_LEVELS, check_memory, check_size
 from logitkit.design.response import Response
 from logitkit.design.row_inputs import RowInputs
 from logitkit.design.structure import full_rank_blocks
-from logitkit.design.tables import Table, open_table
+from logitkit.design.tables import Table, lasting_reference, open_table
 from logitkit.errors import FormulaError, InputError, listed, quoted
 from logitkit.typedefs import Array
 
@@ -44,8 +44,14 @@ def design_from_formula(text: str, data: Any, reading: Reading) -> Design:
         raise FormulaError(
             "`.` takes in a column that has no name. Name or remove it, or list the terms."
         )
-    declared = parse_expression(formula.outcome.expression).coding is not None
-    return _design(formula, _read_columns(table, sources), table, reading, declared)
+    reference = lasting_reference(data, table)
+
+    def design(table: Table) -> Design:
+        declared = parse_expression(formula.outcome.expression).coding is not None
+        return _design(formula, _read_columns(table, sources), table, reading, declared)
+
+    # The formula is not read again, so `.` does not take in columns that were added since.
+    return design(table)._replace(reread=lambda: design(open_table(reference)))
 
 
 def design_from_frame(
@@ -101,7 +107,7 @@ def _design(
         may_compile = X.size > (_COMPILE_CELLS if isinstance(X, np.ndarray) else _COMPILE_ENTRIES)
         return Design(
             X, response, inputs.offset, encoding, outcome, inputs.n_missing, may_compile, cause,
-            inputs.groups, keep, is_fold=is_fold,
+            inputs.groups, keep, is_fold=is_fold, table=table, columns=columns,
         )  # fmt: skip
 
     whole = design(response, False)

@@ -37,7 +37,7 @@ class RowInputs(NamedTuple):
             for role, source in reading.per_row().items()
         }
         if reading.groups is not None:
-            by_role["groups"] = _group_numbers(reading.groups, table, n_rows)
+            by_role["groups"] = group_numbers(reading.groups, reading.groups_role, table, n_rows)
         return cls(reading, by_role, n_rows)
 
     @property
@@ -55,6 +55,7 @@ class RowInputs(NamedTuple):
         named = list(columns)
         for role, values in self.by_role.items():
             source = getattr(self.reading, role)
+            role = self.reading.groups_role if role == "groups" else role
             named.append((source if isinstance(source, str) else role, Numbers(values)))
         # A row that occurs zero times is not part of the data, so its gaps are not either.
         counted = None
@@ -81,14 +82,14 @@ class RowInputs(NamedTuple):
         )  # fmt: skip
 
 
-def _group_numbers(source: Any, table: Table | None, n_rows: int) -> Array:
+def group_numbers(source: Any, role: str, table: Table | None, n_rows: int) -> Array:
     """NaN where the group is missing."""
     if not isinstance(source, str):
-        levels = as_column(source, "groups", as_levels=True).as_levels()
+        levels = as_column(source, role, as_levels=True).as_levels()
     elif table is None:
-        raise InputError(f"groups names a column, {quoted(source)}, but X has no column names.")
+        raise InputError(f"{role} names a column, {quoted(source)}, but X has no column names.")
     else:
         levels = table.levels(source)
     if len(levels) != n_rows:
-        raise InputError(f"groups has {len(levels):,} values, but the data has {n_rows:,} rows.")
+        raise InputError(f"{role} has {len(levels):,} values, but the data has {n_rows:,} rows.")
     return np.where(levels.gaps(), np.nan, levels.codes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from logitkit.design.from_arrays import as_matrix, frame_as_matrix, side_by_side
 from logitkit.design.gaps import ADVICE_AT_PREDICTION, complete_rows, refuse_faulty
 from logitkit.design.tables import Table, is_table, open_table, per_row_numbers
 from logitkit.errors import FormulaError, InputError, counted, listed, quoted
-from logitkit.matrix import Matrix
+from logitkit.matrix import Block, Matrix
+from logitkit.matrix.blocks import as_block
 from logitkit.typedefs import Array
 
 _BATCH_CELLS = 1_000_000
@@ -27,26 +29,76 @@ def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool
 
     If `coef` has a row for each class, so has the result.
     """
-    if hasattr(data, "iloc") and data.ndim == 1:
-        data = _from_series(encoding, data)
-    table = open_table(data) if is_table(data) else None
     slopes = coef[..., int(encoding.intercept) :]
-    with np.errstate(all="ignore"):
-        if isinstance(encoding, ArrayEncoding):
-            z = _array_scores(encoding, slopes, data, table, strict)
-        elif table is None:
-            raise InputError(
-                f"This model needs a table with the columns {listed(encoding.variables)}."
-            )
-        else:
-            z = _formula_scores(encoding, slopes, table, strict)
+    z, offset = _applied(encoding, lambda X: _product(X, slopes), data, offset, strict)
     if encoding.intercept:
         z += coef[..., :1]
-    if offset is not None or encoding.offset is not None:
+    return z if offset is None else plus_offset(z, offset)
+
+
+def map_rows(
+    encoding: Encoding, function: Callable[[Block], Array], data: Any, offset: Any, strict: bool
+) -> tuple[Array, Array | None]:
+    """`function` of the design's batches, with the rows as its last axis; and the offset."""
+
+    def in_batches(X: Matrix) -> Array:
+        width = X.size // max(len(X), 1)
+        blocks = (as_block(X[rows], encoding.intercept) for rows in _batches(len(X), width))
+        return np.concatenate(list(map(function, blocks)), axis=-1)
+
+    return _applied(encoding, in_batches, data, offset, strict)
+
+
+def plus_offset(z: Array, offset: Array | None) -> Array:
+    if offset is not None:
         if z.ndim == 2:
             raise InputError("An offset needs two classes: it would move all scores alike.")
-        z += _offset(encoding, offset, table, len(z), strict)
+        z += offset
     return z
+
+
+def new_rows(
+    encoding: Encoding, data: Any, offset: Any
+) -> tuple[Matrix, dict[str, Column] | None, Array | None, Table | None]:
+    """The whole design of `data`, a formula's variables in it, its offset, and its table."""
+    data, table = _opened(encoding, data)
+    columns = None
+    if isinstance(encoding, ArrayEncoding):
+        refuse_faulty(X := _array_design(encoding, data, table, True), encoding.column_names, "")
+    else:
+        assert table is not None
+        columns = _variables(encoding, table, True)
+        values = [factor_values(factor, columns, True) for factor in encoding.factors]
+        X = assemble(encoding, values, slice(0, table.n_rows))
+    return X, columns, _offset(encoding, offset, table, len(X), True), table
+
+
+def _applied(
+    encoding: Encoding, function: Callable[[Matrix], Array], data: Any, offset: Any, strict: bool
+) -> tuple[Array, Array | None]:
+    data, table = _opened(encoding, data)
+    with np.errstate(all="ignore"):
+        if isinstance(encoding, FormulaEncoding):
+            assert table is not None
+            z = _formula_scores(encoding, function, table, strict)
+        else:
+            z = function(X := _array_design(encoding, data, table, strict))
+            # A bad cell shows in its row's score, so good data needs no check of its own.
+            if not math.isfinite(np.add.reduce(z, None)):
+                if strict:
+                    refuse_faulty(X, encoding.column_names, ADVICE_AT_PREDICTION)
+                _mark_overflow(z, strict)
+    return z, _offset(encoding, offset, table, z.shape[-1], strict)
+
+
+def _opened(encoding: Encoding, data: Any) -> tuple[Any, Table | None]:
+    if hasattr(data, "iloc") and data.ndim == 1:
+        data = _from_series(encoding, data)
+    if is_table(data):
+        return data, open_table(data)
+    if isinstance(encoding, FormulaEncoding):
+        raise InputError(f"This model needs a table with the columns {listed(encoding.variables)}.")
+    return data, None
 
 
 def _from_series(encoding: Encoding, series: Any) -> Any:
@@ -61,9 +113,7 @@ def _from_series(encoding: Encoding, series: Any) -> Any:
     )
 
 
-def _array_scores(
-    encoding: ArrayEncoding, slopes: Array, data: Any, table: Table | None, strict: bool
-) -> Array:
+def _array_design(encoding: ArrayEncoding, data: Any, table: Table | None, strict: bool) -> Matrix:
     if table is None:
         X = as_matrix(data, encoding.n_columns)
     else:
@@ -76,13 +126,7 @@ def _array_scores(
         raise InputError(
             f"X has {counted(X.shape[1], 'column')}, but the model has {encoding.n_columns}."
         )
-    z = _product(X, slopes)
-    # A bad cell shows in its row's score, so good data needs no check of its own.
-    if not math.isfinite(np.add.reduce(z, None)):
-        if strict:
-            refuse_faulty(X, encoding.column_names, ADVICE_AT_PREDICTION)
-        _mark_overflow(z, strict)
-    return z
+    return X
 
 
 def _product(X: Matrix, slopes: Array) -> Array:
@@ -96,31 +140,32 @@ def _product(X: Matrix, slopes: Array) -> Array:
     return np.concatenate(parts, axis=-1)
 
 
-def _formula_scores(encoding: FormulaEncoding, slopes: Array, table: Table, strict: bool) -> Array:
+def _variables(encoding: FormulaEncoding, table: Table, strict: bool) -> dict[str, Column]:
     table.require(list(encoding.variables))
     columns: dict[str, Column] = {
         name: table.numbers(name, strict) if kind == "number" else table.levels(name)
         for name, kind in encoding.variables.items()
     }
-    bad = np.zeros(table.n_rows, bool)
     if strict:
         complete_rows(columns.items(), False, ADVICE_AT_PREDICTION)
-    else:
-        for column in columns.values():
-            bad |= undefined_rows(column)
-    values = [_factor_values(factor, columns, strict) for factor in encoding.factors]
-    z = np.empty((*slopes.shape[:-1], table.n_rows))
-    for rows in _batches(table.n_rows, stored_per_row(encoding, table.n_rows)):
-        z[..., rows] = _product(assemble(encoding, values, rows), slopes)
+    return columns
+
+
+def _formula_scores(
+    encoding: FormulaEncoding, function: Callable[[Matrix], Array], table: Table, strict: bool
+) -> Array:
+    columns = _variables(encoding, table, strict)
+    values = [factor_values(factor, columns, strict) for factor in encoding.factors]
+    batches = _batches(table.n_rows, stored_per_row(encoding, table.n_rows))
+    z = np.concatenate([function(assemble(encoding, values, rows)) for rows in batches], axis=-1)
     _mark_overflow(z, strict)
     if not strict:
-        for value in values:
-            bad |= undefined_rows(value)
-        z[..., bad] = np.nan
+        for value in (*columns.values(), *values):
+            z[..., undefined_rows(value)] = np.nan
     return z
 
 
-def _factor_values(factor: Factor, columns: dict[str, Column], strict: bool) -> Values:
+def factor_values(factor: Factor, columns: dict[str, Column], strict: bool) -> Values:
     values = Evaluator(factor.name, columns, factor.states).values(
         parse_expression(factor.expression).root
     )
@@ -144,8 +189,10 @@ def _factor_values(factor: Factor, columns: dict[str, Column], strict: bool) -> 
 
 def _offset(
     encoding: Encoding, source: Any, table: Table | None, n_rows: int, strict: bool
-) -> Array:
-    if source is None and encoding.offset is not None:
+) -> Array | None:
+    if source is None:
+        if encoding.offset is None:
+            return None
         source = encoding.offset.column
         if source is None or table is None or source not in table.names:
             column = "" if source is None else f"add the column {quoted(source)} to the data, or "
@@ -158,7 +205,7 @@ def _offset(
 
 
 def _mark_overflow(z: Array, strict: bool) -> None:
-    bad = ~np.isfinite(np.atleast_2d(z)).all(axis=0)
+    bad = ~np.isfinite(z).all(axis=tuple(range(z.ndim - 1)))
     if strict and bad.any():
         raise InputError(f"Row {np.argmax(bad) + 1:,} holds values too large to compute with.")
     z[..., bad] = np.nan
@@ -166,4 +213,4 @@ def _mark_overflow(z: Array, strict: bool) -> None:
 
 def _batches(n_rows: int, n_columns: int) -> list[slice]:
     height = max(_BATCH_CELLS // max(n_columns, 1), 4096)
-    return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
+    return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows or 1, height)]

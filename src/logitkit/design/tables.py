@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.arguments import as_path
 from logitkit.design.columns import Column, Levels, Numbers, tidy
 from logitkit.errors import InputError, listed, quoted, suggestion
 from logitkit.typedefs import Array
@@ -26,7 +27,9 @@ class Table:
         fetch: Callable[[int], Any],
         text: TextCells | None = None,
         index: Collection[str] = (),
+        row_labels: Any = None,
     ) -> None:
+        self.row_labels = row_labels  # a pandas index
         self.names = [tidy(str(name)) if text else str(name) for name in names]
         self.n_rows, self._fetch, self._text = n_rows, fetch, text
         # pandas stores its index as columns, which a data frame would not count among its own.
@@ -95,15 +98,25 @@ def open_table(data: Any) -> Table:
     if library == "polars" and hasattr(data, "to_series"):
         return Table(data.columns, len(data), data.to_series)
     if hasattr(data, "iloc") and hasattr(data, "columns") and not library.startswith("dask"):
-        if data.columns.is_unique:
-            return Table(data.columns, len(data), lambda i: data[data.columns[i]])
-        return Table(data.columns, len(data), lambda i: data.iloc[:, i])
+        names, is_unique = data.columns, data.columns.is_unique
+        return Table(
+            names, len(data), lambda i: data[names[i]] if is_unique else data.iloc[:, i],
+            row_labels=data.index,
+        )  # fmt: skip
     if library == "pyarrow" and hasattr(data, "column_names"):
         return arrow_table(data, None)
     raise InputError(
         "The data must be a pandas, Polars or Arrow table, a dict of columns, or the path of a "
         f"CSV or Parquet file, not {type(data).__name__}."
     )
+
+
+def lasting_reference(data: Any, table: Table) -> Any:
+    """What to open in order to see `data` again. A pipe cannot be read twice."""
+    if not isinstance(data, str | os.PathLike):
+        return data
+    path = as_path(data).absolute()
+    return table if path.exists() and not path.is_file() else path
 
 
 def arrow_table(table: Any, text: TextCells | None) -> Table:

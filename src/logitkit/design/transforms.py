@@ -1,7 +1,8 @@
 """The formula functions that learn from the training rows, with those rows' weights.
 
 A transform's options come from the formula. `learn` gives its state, which is plain
-numbers, and `apply` gives named columns from a column and that state.
+numbers, and `apply` gives named columns from a column and that state. `slope` gives their
+derivatives, or None if they move only in steps.
 """
 
 from __future__ import annotations
@@ -23,6 +24,8 @@ class Transform(Protocol):
 
     def apply(self, x: Array, state: State) -> Array | dict[str, Array]: ...
 
+    def slope(self, x: Array, state: State) -> Array | dict[str, Array] | None: ...
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -41,6 +44,9 @@ class Scale:
 
     def apply(self, x: Array, state: State) -> Array:
         return (x - state["center"][0]) / state["scale"][0]
+
+    def slope(self, x: Array, state: State) -> Array:
+        return np.full(len(x), 1 / state["scale"][0])
 
 
 def _center() -> Scale:
@@ -84,6 +90,11 @@ class Polynomial:
             columns[str(k + 1)] = old / math.sqrt(state["norms"][k + 1])
         return columns
 
+    def slope(self, x: Array, state: State) -> dict[str, Array]:
+        if self.raw:
+            return {str(k): (k + 1) * x**k for k in range(self.degree)}
+        return _central_difference(self, x, state, math.sqrt(state["norms"][1] / state["norms"][0]))
+
 
 def _next_polynomial(x: Array, older: Array, old: Array, k: int, state: State) -> Array:
     beta = state["norms"][k] / state["norms"][k - 1] if k else 0.0
@@ -100,6 +111,11 @@ class _Spline:
             raise ValueError("give df or knots, not both")
         _check_count("df", 1 if self.df is None else self.df, 1)
         _check_count("the number of knots", len(self.knots or ()), 0)
+
+    def slope(self, x: Array, state: State) -> dict[str, Array] | None:
+        if not getattr(self, "degree", 3):
+            return None
+        return _central_difference(self, x, state, np.diff(np.unique(state["knots"])).min())
 
 
 @dataclass(frozen=True)
@@ -186,6 +202,13 @@ TRANSFORMS: dict[str, Any] = {
     "cs": NaturalSpline,
     "cc": CyclicSpline,
 }
+
+
+def _central_difference(basis: Any, x: Array, state: State, scale: float) -> dict[str, Array]:
+    """Of polynomial pieces that bend over a distance of `scale`; good to about ten digits."""
+    step = np.maximum(1e-6 * scale, 4 * np.spacing(np.abs(x)))
+    above, below = basis.apply(x + step, state), basis.apply(x - step, state)
+    return {field: (above[field] - below[field]) / ((x + step) - (x - step)) for field in above}
 
 
 def _quantiles(x: Array, weights: Array, shares: Array) -> Array:

@@ -76,6 +76,10 @@ class Binomial:
         product: Array = curvature * change
         return product
 
+    def curvature_slope(self, z: Array, forms: Array) -> Array:
+        slope: Array = -np.tanh(z / 2) * self.curvature(z) * forms
+        return slope
+
     def pair_weights(self, curvature: Array) -> Array:
         return curvature[None]
 
@@ -84,6 +88,11 @@ class Binomial:
 
     def pair_sides(self, y: Array) -> tuple[Array, Array]:
         return ((y == 1) * 1.0 - (y == 0))[None], np.ones((1, len(y)), bool)
+
+    def limit_offsets(self, y: Array, rows: Array, pairs: Array, far: float) -> Array:
+        offsets = np.zeros(len(y))
+        offsets[rows] = np.where(y[rows] == 1, far, -far)
+        return offsets
 
     def spread(self, scores: Array) -> Array:
         sizes: Array = np.abs(scores)

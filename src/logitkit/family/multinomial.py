@@ -95,6 +95,12 @@ class Multinomial:
         product: Array = h * (change - np.einsum("ki,ki->i", h, change))
         return product
 
+    def curvature_slope(self, scores: Array, forms: Array) -> Array:
+        """The gradient in the scores of trace(form · Hessian), for each row and its own form."""
+        h = softmax(scores)
+        change = np.einsum("kki->ki", forms) - 2 * np.einsum("kli,li->ki", forms, h)
+        return self.hessian_times(h, change)
+
     def pair_weights(self, h: Array) -> Array:
         """The curvature of each pair in each row."""
         weights: Array = h[self.first] * h[self.second]
@@ -108,6 +114,12 @@ class Multinomial:
         """The sign that each row wants of each pair's margin, and whether it has a stake in it."""
         sides = (y == self.second[:, None]) * 1.0 - (y == self.first[:, None])
         return sides, sides != 0
+
+    def limit_offsets(self, y: Array, rows: Array, pairs: Array, far: float) -> Array:
+        """Offsets that put each of `rows` so `far` onto its own side of its pair."""
+        offsets = np.zeros((self.n_classes, len(y)))
+        offsets[self.first[pairs] + self.second[pairs] - y[rows].astype(np.intp), rows] = -far
+        return offsets
 
     def spread(self, scores: Array) -> Array:
         """The largest difference between two of a row's scores."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.design.limits import MAX_UNPENALISED
 from logitkit.errors import ConvergenceError, InputError, NonFiniteError
-from logitkit.fitting.aliasing import whitened
+from logitkit.fitting.aliasing import column_rank
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.loss import Loss
@@ -33,7 +33,8 @@ def fit_by_descent(problem: Problem, loss: Loss, settings: GradientDescent) -> O
     shown = slice(int(loss.rows.n_scores > 1 and loss.ridge is None), None)
     start = np.zeros_like(problem.null.theta)
     start[shown] = _checked_start(settings.start, start[shown].shape)
-    white, rank = whitened(loss, problem.terms())
+    rank = column_rank(loss, problem.terms())
+    white = replace(loss, basis=rank.basis())
     if settings.learning_rate is None:
         theta = rank.whiten(loss.coded(loss.centred_from_raw(start)))
         solution = run(descend_to_optimum(white, theta), settings.steps, record=True)
@@ -52,6 +53,7 @@ def fit_by_descent(problem: Problem, loss: Loss, settings: GradientDescent) -> O
         return Optimum(white, solution._replace(status=Status.CONVERGED), rank)
     # More steps are the wrong advice where there is no optimum to reach.
     separation = problem.optimum(loss).separation
+    separation = separation and replace(separation, recession=None)  # descent has not followed it
     return Optimum(white, solution, rank, separation)
 
 

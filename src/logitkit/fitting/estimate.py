@@ -15,11 +15,13 @@ from logitkit.errors import ConvergenceError, InputError, NonFiniteError
 from logitkit.family import binomial
 from logitkit.fitting.aliasing import aliases
 from logitkit.fitting.descent import fit_by_descent
+from logitkit.fitting.firth import fit_firth
+from logitkit.fitting.limit import limit_of
 from logitkit.fitting.optimum import Optimum, settled
 from logitkit.fitting.options import Options
 from logitkit.fitting.problem import Problem, pose
 from logitkit.fitting.proximal import fit_proximal, symmetric
-from logitkit.fitting.record import Fit
+from logitkit.fitting.record import Fit, Limit, less_reference
 from logitkit.solvers.loop import Status
 from logitkit.typedefs import Array
 
@@ -43,8 +45,14 @@ def estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
     """The record, and the solver's view of it, from which the covariance is computed."""
     with computing(design):
         problem = pose(design, options, penalised=options.alpha > 0)
-        optimum = _optimum(problem, options)
-        return _record(problem, options, optimum), optimum
+        optimum = fit_firth(problem) if options.firth else _optimum(problem, options)
+        record = _record(problem, options, optimum)
+        if not (options.alpha or options.bounds is None or _respects_bounds(problem, record)):
+            optimum = fit_proximal(problem, 0.0)
+            record = _record(problem, options, optimum)
+        if record.separating and record.limit is None:
+            _refuse_separation(problem, options, optimum)
+        return record, optimum
 
 
 def _optimum(problem: Problem, options: Options) -> Optimum:
@@ -66,24 +74,42 @@ def _optimum(problem: Problem, options: Options) -> Optimum:
             raise
         # Under a faint ridge, a class that is set apart needs coefficients of its own.
         return fit_proximal(problem, alpha)
-    if unit is not None and is_bounded:
-        # Bounds that the ordinary estimate respects change nothing, not even its errors.
-        coef = _less_reference(optimum.loss.raw(optimum.solution.theta))
-        if optimum.separation or not ((unit.lower <= coef) & (coef <= unit.upper)).all():
-            return fit_proximal(problem, 0.0)
-    fixed_rate = descent is not None and descent.learning_rate is not None
-    if optimum.separation and not (options.allow_separation or fixed_rate):
-        raise optimum.separation.error(problem.terms(), problem.design.outcome)
-    return settled(optimum) if optimum.separation and descent is None else optimum
+    is_complete = optimum.separation is not None and optimum.separation.complete
+    return settled(optimum) if is_complete and options.allow_separation else optimum
+
+
+def _respects_bounds(problem: Problem, record: Fit) -> bool:
+    """Bounds that the ordinary estimate respects change nothing, not even its errors."""
+    unit = problem.unit
+    assert unit is not None
+    is_within = (unit.lower <= record.coef) & (record.coef <= unit.upper)
+    dropped = [alias.column for alias in record.aliases]
+    is_within[..., dropped] = (unit.lower[dropped] <= 0) & (unit.upper[dropped] >= 0)
+    is_reached = record.limit is not None or not record.separating
+    return bool((unit.is_unbounded() | (is_within & is_reached)).all())
+
+
+def _refuse_separation(problem: Problem, options: Options, optimum: Optimum) -> None:
+    """Unless the caller has asked for wherever the solver stops."""
+    separation, descent = optimum.separation, options.descent
+    if separation is None or options.allow_separation or (descent and descent.learning_rate):
+        return
+    way_on = "" if separation.complete else "leave the solver out to get the limit"
+    raise separation.error(problem.terms(), problem.design.outcome, way_on)
 
 
 def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
     design, response = problem.design, problem.design.response
     loss, solution, rank, separation = optimum
-    if options.alpha:
+    limit: Limit | None = None
+    separating = separation.columns if separation else ()
+    if separation and separation.recession:
+        coef, limit = limit_of(optimum)
+        separating = tuple(np.flatnonzero(np.atleast_2d(limit.direction).any(axis=0)).tolist())
+    elif options.alpha:
         coef = problem.all_terms(symmetric(problem, loss, solution.theta))
     else:
-        coef = _less_reference(loss.raw(solution.theta))
+        coef = less_reference(loss.raw(solution.theta))
     dropped = problem.aliases
     if rank is not None and problem.columns is None:
         by_column = {alias.column: alias for alias in (*dropped, *aliases(rank, loss))}
@@ -97,7 +123,7 @@ def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
     return Fit(
         coef=coef,
         aliases=dropped,
-        separating=separation.columns if separation else (),
+        separating=separating,
         converged=solution.status is Status.CONVERGED,
         solver="newton" if options.descent is None else "gradient descent",
         steps=solution.steps,
@@ -114,11 +140,11 @@ def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
         has_penalty_factors=options.penalty_factor is not None,
         at_bounds=() if options.bounds is None else _at_bounds(problem, coef),
         class_shares=response.class_shares,
+        limit=limit,
+        firth=options.firth,
+        n_trials=0.0 if response.trials is None else response.total,
+        saturated_loss=saturated,
     )
-
-
-def _less_reference(coef: Array) -> Array:
-    return coef if coef.ndim == 1 else coef[1:]
 
 
 def _at_bounds(problem: Problem, coef: Array) -> tuple[int, ...]:

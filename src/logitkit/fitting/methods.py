@@ -41,10 +41,10 @@ def attempt(loss: Loss, start: State, n_if_null: float) -> Solution:
         if can_go_on and quick.status not in (Status.CONVERGED, Status.NOT_FINITE):
             quick = _by_products(loss, quick.theta, by_class=has_blocks)
     if quick is not None:
-        suspect_columns = quick.status is Status.ILL_CONDITIONED and loss.basis is None
+        suspect_columns = quick.status is Status.ILL_CONDITIONED and not loss.is_identified
         if quick.status is Status.CONVERGED or suspect_columns or size > MAX_UNPENALISED:
             return quick
-        if loss.ridge is None and quick.loss < NO_ROW_WRONG:
+        if loss.ridge is None and (quick.status is Status.DRIFTING or quick.loss < NO_ROW_WRONG):
             return quick._replace(status=Status.DRIFTING)
         point = loss.evaluate(quick.theta, hessian=True)
         if point.loss <= start.loss * (1 + 1e-9):  # a missed outlier can make it far worse

@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from logitkit.design.limits import MAX_UNPENALISED, check_size
 from logitkit.errors import ConvergenceError, NonFiniteError
 from logitkit.family import Multinomial
-from logitkit.fitting.aliasing import Rank, find_rank, whitened
+from logitkit.fitting.aliasing import Rank, column_rank, find_rank, identified
 from logitkit.fitting.methods import LARGE_HESSIAN, NEWTON_STEPS, attempt, needs_products
-from logitkit.fitting.separation import Separation, complete_separation, find_separation
+from logitkit.fitting.separation import Recession, Separation, complete_separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.loop import (
@@ -38,6 +39,8 @@ _SUSPECT_CONTRIBUTION = 1e9
 
 
 class Optimum(NamedTuple):
+    """Under quasi-separation, the loss is that of the limit, and the solution its finite part."""
+
     loss: Loss
     solution: Solution
     rank: Rank | None = None  # None if the columns were found independent without a QR
@@ -70,17 +73,37 @@ def find_optimum(
     if size > MAX_UNPENALISED:
         raise _not_converged(solution)
 
-    loss, rank = whitened(loss, terms())
-    if solution.status is Status.DRIFTING and not len(rank.dropped()):
-        solution = solution._replace(theta=rank.whiten(solution.theta))
+    rank = column_rank(loss, terms())
+    is_drifting = solution.status is Status.DRIFTING
+    loss, theta = identified(loss, rank, loss.centred((solution if is_drifting else start).theta))
+    if is_drifting:
+        solution = solution._replace(theta=theta)
     else:
-        solution = attempt(loss, start._replace(theta=rank.whiten(start.theta)), n_if_null)
+        solution = attempt(loss, start._replace(theta=theta), n_if_null)
+    return _persevere(Optimum(loss, solution, rank))
+
+
+def _persevere(optimum: Optimum) -> Optimum:
+    """Takes turns to send separated rows to their limits, and to go further with the others."""
+    loss, solution, rank, separation = optimum
+    assert rank is not None
+    whole, current = loss, rank
     for _ in range(_ROUNDS):
         if solution.status is Status.CONVERGED:
-            return Optimum(loss, solution, rank)
-        if loss.ridge is None and (separation := find_separation(loss, rank, solution.theta)):
             return Optimum(loss, solution, rank, separation)
-        loss, theta = _rebased(loss, rank, solution.theta)
+        coef = loss.centred(solution.theta)
+        ahead, known = coef, separation and separation.recession
+        if known:
+            ahead = coef + known.centred(known.far_enough(whole, coef), coef.shape)
+        found = find_separation(whole, rank, ahead) if loss.ridge is None else None
+        if found is None or (known and not known.is_exceeded_by(found)):
+            loss, theta = _rebased(loss, current, solution.theta)
+        elif found.recession is not None:
+            separation, current = found, found.recession.rank
+            loss, theta = _at_the_limit(whole, rank, found.recession, coef)
+        else:
+            whole, theta = identified(whole, rank, ahead)
+            return Optimum(whole, solution._replace(theta=theta), rank, found)
         further = run(
             newton(loss, loss.evaluate(theta, hessian=True), persist=True), NEWTON_STEPS // 2
         )
@@ -88,8 +111,19 @@ def find_optimum(
     raise _not_converged(solution)
 
 
+def _at_the_limit(loss: Loss, rank: Rank, recession: Recession, coef: Array) -> tuple[Loss, Array]:
+    """The loss that is left once the separated rows have none, and the point `coef` in it."""
+    limit = replace(loss, rows=recession.rows_at_limit(loss.rows))
+    if loss.rows.n_scores == 1 or recession.rank.is_well_conditioned():
+        return identified(limit, recession.rank, coef)
+    # A basis is the same for all classes, but the directions that have become flat are not.
+    flat = np.array([rank.whiten(direction) for direction in recession.free])
+    pinned = np.sort(qr(flat, mode="r", pivoting=True)[1][: len(flat)])
+    return replace(limit, basis=rank.basis(), pinned=pinned), rank.whiten(loss.coded(coef))
+
+
 def settled(optimum: Optimum) -> Optimum:
-    """Goes on from where separation was proved, until the probabilities are at their limits."""
+    """Goes on from where complete separation was proved, until the rows have next to no loss."""
     loss, solution = optimum.loss, optimum.solution
     if solution.loss < NO_ROW_WRONG:
         return optimum
@@ -137,8 +171,10 @@ def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
     centred = loss.centred(theta)
     # The columns themselves come first. Their zeros are exact, so a column whose rows are all
     # predicted to within 1e-20 is not drowned by the rounding of the other rows.
-    plain = replace(loss, basis=np.eye(centred.shape[-1])[:, rank.kept])
-    unmixed = plain.coded(centred[..., rank.kept])
+    flat = loss.coded(centred)
+    pinned = np.flatnonzero(np.isin(np.arange(len(flat)) % len(rank.lengths), rank.dropped()))
+    plain = replace(loss, basis=None, pinned=pinned)
+    unmixed = np.concatenate([rank.folded(part) for part in flat.reshape(-1, len(rank.lengths))])
     if Cholesky(plain.evaluate(unmixed, hessian=True).hessian).is_reliable():
         return plain, unmixed
     if loss.rows.n_scores > 1:  # one basis cannot suit the curvature of every class
@@ -148,4 +184,4 @@ def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
     local = find_rank(root, loss)
     if len(local.kept) < len(rank.kept) or local.triangle.diagonal().min() < 1e-140:
         return loss, theta
-    return replace(loss, basis=local.basis()), local.whiten(centred)
+    return replace(loss, basis=local.basis(), pinned=None), local.whiten(centred)

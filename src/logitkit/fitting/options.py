@@ -15,5 +15,6 @@ class Options(NamedTuple):
     penalty_factor: Any = None
     bounds: Any = None
     descent: GradientDescent | None = None
+    firth: bool = False
     # scikit-learn's contract: on separated data, finite coefficients and a warning.
     allow_separation: bool = False

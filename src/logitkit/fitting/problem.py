@@ -77,7 +77,9 @@ class Problem(NamedTuple):
         )  # fmt: skip
         optimum = part.optimum(part.loss("reference"))
         if optimum.separation:
-            raise optimum.separation.error(part.terms(), self.design.outcome, unpenalised_part=True)
+            raise optimum.separation.error(
+                part.terms(), self.design.outcome, "penalise or bound it"
+            )
         return optimum
 
 

@@ -20,6 +20,17 @@ class Alias:
 
 
 @dataclass(frozen=True, slots=True)
+class Limit:
+    """A quasi-separated model is `finite` + t · `direction`, as t grows without bound."""
+
+    finite: np.ndarray
+    direction: np.ndarray  # only what no separating direction moves is left as it is by this one
+    tolerance: float  # a row's pull is rounding if it is under this share of its terms' size
+    n_rows: int
+    classes_apart: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Fit:
     coef: np.ndarray  # NaN where a column is aliased; a row per class if there are more than two
     aliases: tuple[Alias, ...]
@@ -41,6 +52,11 @@ class Fit:
     has_penalty_factors: bool = False
     at_bounds: tuple[int, ...] = ()
     class_shares: tuple[float, ...] = ()  # if there are more than two classes
+    # Nor had version 2 these.
+    limit: Limit | None = None
+    firth: bool = False
+    n_trials: float = 0.0  # if the outcome counts successes
+    saturated_loss: float = 0.0
 
     @property
     def rank(self) -> int:
@@ -58,15 +74,21 @@ class Fit:
     def bic(self) -> float:
         return self._criterion(math.log(self.n_used))
 
+    def finite_coef(self) -> np.ndarray:
+        """With 0 for a dropped term, and the finite part of an infinite one."""
+        if self.limit is not None:
+            return self.limit.finite.copy()
+        return np.where(np.isnan(self.coef), 0.0, self.coef) if self.aliases else self.coef.copy()
+
     def scoring_coef(self) -> np.ndarray:
-        """With 0 for a dropped term, and a row of them for a reference class."""
-        coef = np.where(np.isnan(self.coef), 0.0, self.coef) if self.aliases else self.coef.copy()
-        has_reference = len(coef) == len(self.class_shares) - 1
-        return np.vstack([np.zeros_like(coef[0]), coef]) if has_reference else coef
+        """`finite_coef`, with a row of zeros for a reference class."""
+        return self.finite_coef() if self.alpha else with_reference(self.finite_coef())
 
     def symmetric_coef(self) -> np.ndarray:
-        """`scoring_coef`, but summing to zero over the classes in place of a reference."""
+        """Finite, far along any direction of separation, and summing to zero over the classes."""
         coef = self.scoring_coef()
+        if self.limit is not None:
+            coef += with_reference(self.limit.direction)
         return coef if len(coef) == len(self.coef) else coef - coef.mean(axis=0)
 
     def _criterion(self, cost_per_term: float) -> float:
@@ -74,3 +96,11 @@ class Fit:
         if self.alpha or self.at_bounds or self.weighting in ("sampling", "relative"):
             return math.nan
         return cost_per_term * self.rank - 2 * self.loglik
+
+
+def less_reference(coef: np.ndarray) -> np.ndarray:
+    return coef if coef.ndim == 1 else coef[1:]
+
+
+def with_reference(coef: np.ndarray) -> np.ndarray:
+    return coef if coef.ndim == 1 else np.vstack([np.zeros_like(coef[0]), coef])

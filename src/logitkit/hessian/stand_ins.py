@@ -10,7 +10,6 @@ import numpy as np
 from logitkit.data.rows import Batch
 from logitkit.family import Multinomial
 from logitkit.hessian.curvature import Curvature
-from logitkit.loss import Loss
 from logitkit.matrix.cholesky import BorderedCholesky, Cholesky
 from logitkit.typedefs import Array
 
@@ -53,9 +52,12 @@ def sparse_hessian(curvature: Curvature) -> Factor:
         return X.bordered_gram(weights[batch.rows]), X.shared_columns()
 
     sums, shared = loss.rows.reduce(of_batch, lambda a, b: (a[0] + b[0], a[1]))
-    if loss.ridge is not None:
-        sums[:, -1] += loss.ridge
-        sums[shared, np.arange(len(shared))] += loss.ridge[shared]
+    added = np.zeros(len(sums)) if loss.ridge is None else loss.ridge.copy()
+    if loss.pinned is not None:
+        sums[loss.pinned] = sums[:, np.flatnonzero(np.isin(shared, loss.pinned))] = 0.0
+        added[loss.pinned] = 1.0
+    sums[:, -1] += added
+    sums[shared, np.arange(len(shared))] += added[shared]
     return BorderedCholesky(sums[:, :-1], sums[:, -1], shared)
 
 
@@ -71,7 +73,7 @@ class Kronecker:
         between, weights = curvature.between_scores()
         strengths, axes = np.linalg.eigh(between := np.nan_to_num(between))
         gram = loss.rows.reduce(lambda batch: batch.X.gram(weights[batch.rows], loss.basis))
-        ridge = np.zeros_like(gram) + _ridge_matrix(loss)
+        ridge = np.zeros_like(gram) + loss.ridge_matrix()
         self._blocks = ScoreBlocks(axes.T, [strength * gram + ridge for strength in strengths])
         self._along: Array | None = None
         by_score = theta.reshape(len(axes), -1)
@@ -115,7 +117,7 @@ def class_blocks(curvature: Curvature) -> ScoreBlocks:
     if loss.basis is not None:
         blocks = loss.basis.T @ blocks @ loss.basis
     # The other classes stand in for the rows that were left out, and keep steps from running off.
-    blocks += _NEGLIGIBLE_ROW * blocks.mean(axis=0) + _ridge_matrix(loss)
+    blocks += _NEGLIGIBLE_ROW * blocks.mean(axis=0) + loss.ridge_matrix()
     blocks.reshape(len(blocks), -1)[:, :: blocks.shape[1] + 1] *= 1 + _LEAST_RIDGE
     return ScoreBlocks(np.linalg.pinv(coding - coding.mean(axis=0)).T, list(blocks))
 
@@ -128,7 +130,7 @@ def tree_floor(curvature: Curvature) -> ScoreBlocks:
     weights = curvature.pair_weights(first, second)
     grams = loss.rows.reduce(lambda batch: batch.X.grams(weights[:, batch.rows], loss.basis))
     # A ridge on scores that sum to zero is the same ridge, over the classes, on each pair.
-    ridge = _ridge_matrix(loss) / family.n_classes
+    ridge = loss.ridge_matrix() / family.n_classes
     differences = family.coding[second] - family.coding[first]
     return ScoreBlocks(np.linalg.inv(differences).T, [gram + ridge for gram in grams])
 
@@ -179,12 +181,6 @@ class Diagonal:
         centred = -mixed[:, :1] * self._means
         centred += mixed
         return np.asarray(centred)
-
-
-def _ridge_matrix(loss: Loss) -> Array:
-    if loss.ridge is None:
-        return np.zeros(())
-    return np.diag(loss.ridge) if loss.basis is None else (loss.basis.T * loss.ridge) @ loss.basis
 
 
 def _heaviest_tree(weights: Array) -> tuple[Array, Array]:

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit import progress
-from logitkit.data.rows import Batch
 from logitkit.data.threads import single_threaded_blas
+from logitkit.design.columns import Numbers
 from logitkit.design.design import Design
 from logitkit.design.encoding import FormulaEncoding
+from logitkit.design.gaps import complete_rows
+from logitkit.design.response import Response
+from logitkit.design.row_inputs import group_numbers
 from logitkit.errors import InferenceError
-from logitkit.family import Multinomial
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.record import Fit
+from logitkit.inference import refusals, sandwich
+from logitkit.inference.sandwich import Kind, Sandwich
+from logitkit.inference.training import Fitted, is_unchanged
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
-from logitkit.solvers.loop import PROMISED_ERROR
 from logitkit.typedefs import Array
 
 _MOST_AT_ONCE = 500
@@ -27,6 +32,27 @@ _ROWS_CHANGED = (
 )
 
 
+class Spread(NamedTuple):
+    matrix: Array  # NaN where a coefficient is not finite
+    # Its rootᵀroot is the covariance of the finite parts. The variance of a sum of terms keeps
+    # through the root the digits that cancel in the matrix, as for a year and its square.
+    root: Array
+
+    @classmethod
+    def of_matrix(cls, matrix: Array) -> Spread:
+        """For a model file that has no root."""
+        known = np.nan_to_num(matrix, posinf=0.0, neginf=0.0)
+        se = np.sqrt(known.diagonal())
+        scale = np.where(se > 0, se, 1.0)
+        strengths, axes = np.linalg.eigh(np.clip(known / scale / scale[:, None], -1, 1))
+        return cls(matrix, (axes * np.sqrt(np.maximum(strengths, 0.0))).T * se)
+
+
+class _Pending(NamedTuple):
+    optimum: Optimum
+    response: Response
+
+
 class Covariance:
     """Holds the matrix, or the rows to compute it from, or neither.
 
@@ -34,107 +60,105 @@ class Covariance:
     wanted. The rows are let go once it is computed, and are never pickled.
     """
 
-    def __init__(self, fit: Fit, source: Array | Optimum | None) -> None:
-        self._fit, self._source = fit, source
+    def __init__(
+        self, fit: Fit, source: Spread | _Pending | None, choice: Sandwich | None = None
+    ) -> None:
+        self._fit, self._source, self.choice = fit, source, choice
 
     @classmethod
     def of(cls, fit: Fit, optimum: Optimum, design: Design) -> Covariance:
-        covariance = cls(fit, None if _refusal(fit) else optimum)
+        pending = None if refusals.of_errors(fit) else _Pending(optimum, design.response)
+        covariance = cls(fit, pending)
         # A formula's matrix is ours alone, and not kept unless the wait for errors would be long.
-        if isinstance(design.encoding, FormulaEncoding) and fit.coef.size <= _MOST_AT_ONCE:
+        is_quick = isinstance(design.encoding, FormulaEncoding) and fit.coef.size <= _MOST_AT_ONCE
+        if is_quick or fit.firth:
             covariance.settle()
         return covariance
 
-    def settle(self) -> Array | None:
-        """The matrix, if there is or can be one."""
+    @classmethod
+    def chosen(cls, fitted: Fitted, kind: Kind | None, cluster: Any = None) -> Covariance:
+        """Without a `kind`, it is the one that a fit starts with."""
+        fit, response, loss = fitted.fit, fitted.design.response, fitted.optimum.loss
+        theta, root = fitted.point.theta, information_root(loss, fitted.point.hessian)
+        choice = None if kind is None else Sandwich(kind)
+        if kind == "cluster":
+            root, count = sandwich.by_cluster(loss, theta, root, _clusters(fitted.design, cluster))
+            choice = Sandwich(kind, cluster if isinstance(cluster, str) else None, count)
+        elif kind is not None or fit.weighting == "sampling":
+            root = sandwich.by_observation(fit, loss, theta, root, response, kind)
+        return cls(fit, _spread(fit, loss, root), choice)
+
+    @property
+    def is_robust(self) -> bool:
+        return self.choice is not None or self._fit.weighting == "sampling"
+
+    def settle(self) -> Spread | None:
+        """If there is or can be one."""
         source = self._source
-        if isinstance(source, Optimum):
-            source = self._source = _compute(self._fit, source)
+        if isinstance(source, _Pending):
+            source = self._source = _compute(self._fit, *source)
         return source
 
-    def is_lost(self) -> bool:
-        return self.settle() is None and _refusal(self._fit) is None
+    def spread(self) -> Spread:
+        spread = self.settle()
+        if spread is None:
+            raise InferenceError(refusals.of_errors(self._fit) or _ROWS_CHANGED)
+        return spread
 
-    def matrix(self) -> Array:
-        matrix = self.settle()
-        if matrix is None:
-            raise InferenceError(_refusal(self._fit) or _ROWS_CHANGED)
-        return matrix
-
-    def __reduce__(self) -> tuple[type, tuple[Fit, Array | None]]:
-        return Covariance, (self._fit, self.settle())
+    def __reduce__(self) -> tuple[type, tuple[Fit, Spread | None, Sandwich | None]]:
+        return Covariance, (self._fit, self.settle(), self.choice)
 
 
-def _refusal(fit: Fit) -> str | None:
-    """Why this fit has no valid standard errors, if it has none."""
-    if fit.separating:
-        return "Standard errors do not exist: the data are separated."
-    if not fit.converged:
-        return (
-            "Standard errors are not available: they hold only at the optimum, which gradient "
-            f"descent did not reach in {fit.steps:,} steps. Take more steps, or a lower "
-            "rate if the loss goes up and down."
-        )
-    if fit.alpha:
-        return (
-            "A penalised model has no classical standard errors or p-values, because the "
-            "penalty biases its coefficients. Fit without the penalty to get them."
-        )
-    if fit.at_bounds:
-        return (
-            "Classical standard errors and p-values do not hold where a coefficient is held at "
-            "its bound. Fit without the bounds, or without that term, to get them."
-        )
-    if fit.weighting == "relative":
-        return (
-            "Standard errors depend on what the weights mean, which fractional or class weights "
-            "leave open. Use logitkit.fit with weights= or sampling_weights=."
-        )
-    return None
+def information_root(loss: Loss, hessian: Array) -> Array:
+    """R, for which RᵀR is the inverse Hessian. Its rows are thetas."""
+    return loss.unpinned(Cholesky(hessian).inverse_root())
 
 
-def _compute(fit: Fit, optimum: Optimum) -> Array | None:
-    """The inverse of the exact Hessian at the estimate; a sandwich under sampling weights."""
-    loss, theta = optimum.loss, optimum.solution.theta
-    progress.report("Computing standard errors")
-    with single_threaded_blas(), np.errstate(all="ignore"):
-        point = loss.evaluate(theta, hessian=True)
-        factor = Cholesky(point.hessian)
-        # The loss and the vanishing gradient are a fingerprint of the rows that costs nothing.
-        if optimum.loss.rows.is_borrowed and not (
-            factor.exists
-            and math.isclose(point.loss, optimum.solution.loss, rel_tol=1e-9, abs_tol=1e-6)
-            and point.gradient @ factor.solve(point.gradient) < 2 * PROMISED_ERROR**2
-        ):
-            return None
-        inner = factor.inverse()
-        if fit.weighting == "sampling":
-            inner = inner @ _meat(loss, theta) @ inner * (fit.n_used / max(fit.n_used - 1, 1))
-        product = _to_raw(loss, _to_raw(loss, inner).T)
-    cov: Array = (product + product.T) / 2
-    dropped = np.isnan(fit.coef).ravel()
-    cov[dropped, :] = cov[:, dropped] = math.nan
-    return cov
-
-
-def _to_raw(loss: Loss, thetas: Array) -> Array:
+def to_raw(loss: Loss, thetas: Array) -> Array:
     """Each row as flat raw coefficients, without those of a reference class."""
     raw = loss.raw(thetas)
     return raw if raw.ndim == 2 else raw[:, 1:].reshape(len(raw), -1)
 
 
-def _meat(loss: Loss, theta: Array) -> Array:
-    """The sum of the outer products of the rows' weighted scores."""
-    coef, family = loss.centred(theta), loss.family
+def by_class(fit: Fit, root: Array) -> Array:
+    """Each row of a root in the shape of `scoring_coef`."""
+    if fit.coef.ndim == 1:
+        return root
+    return np.pad(root.reshape(-1, *fit.coef.shape), [(0, 0), (1, 0), (0, 0)])
 
-    def grams(batch: Batch) -> Array:
-        residual = batch.weighted(family.row_terms(batch.scores(coef), batch.y)[1])
-        if not isinstance(family, Multinomial):
-            return batch.X.gram(residual**2, loss.basis)
-        # Residuals sum to zero, so rrᵀ is a sum over pairs as the Hessian is, with signs turned.
-        weights = family.pair_weights(residual)
-        rising, falling = np.maximum(-weights, 0.0), np.maximum(weights, 0.0)
-        return np.asarray(batch.X.grams(rising, loss.basis) - batch.X.grams(falling, loss.basis))
 
-    total = loss.rows.reduce(grams)
-    return family.assemble(total) if isinstance(family, Multinomial) else total
+def _compute(fit: Fit, optimum: Optimum, response: Response) -> Spread | None:
+    """The inverse of the exact Hessian at the estimate; a sandwich under sampling weights."""
+    loss, theta = optimum.loss, optimum.solution.theta
+    progress.report("Computing standard errors")
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        point = loss.evaluate(theta, hessian=True)
+        may_differ = loss.rows.is_borrowed and not fit.firth
+        if may_differ and not is_unchanged(point, optimum.solution.loss):
+            return None
+        root = information_root(loss, point.hessian)
+        if fit.weighting == "sampling":
+            root = sandwich.by_observation(fit, loss, theta, root, response, None)
+        return _spread(fit, loss, root)
+
+
+def _spread(fit: Fit, loss: Loss, root: Array) -> Spread:
+    root = to_raw(loss, root)
+    matrix = root.T.dot(root)
+    if fit.aliases or fit.limit:
+        unknown = ~np.isfinite(fit.coef).ravel()
+        matrix[unknown, :] = matrix[:, unknown] = math.nan
+    return Spread(matrix, root)
+
+
+def _clusters(design: Design, source: Any) -> Array:
+    """An array may have a value for each row of the data, or for each that was fitted."""
+    kept, n_fitted = design.kept_rows, len(design.response.y)
+    if kept is None or (not isinstance(source, str) and np.size(source) == n_fitted):
+        clusters = group_numbers(source, "cluster", design.table, n_fitted)
+    else:
+        clusters = group_numbers(source, "cluster", design.table, len(kept))[kept]
+    advice = 'Fill them in, or leave those rows out by fitting with cluster= and missing="drop".'
+    name = source if isinstance(source, str) else "cluster"
+    complete_rows([(name, Numbers(clusters))], False, advice)
+    return clusters

@@ -1,4 +1,4 @@
-"""Wald tests and intervals."""
+"""Wald intervals, and the table of coefficients."""
 
 from __future__ import annotations
 
@@ -12,24 +12,31 @@ from logitkit.errors import InputError, quoted
 from logitkit.typedefs import Array
 
 
-def interval(coef: Array, se: Array, level: float) -> Array:
+def quantile(level: float) -> float:
+    """How many standard errors an interval reaches to each side."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {quoted(level)}.")
-    half = -NormalDist().inv_cdf((1 - level) / 2) * se
-    return np.stack([coef - half, coef + half], axis=-1)
+    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
-def coefficient_columns(coef: Array, se: Array, level: float) -> dict[str, Array]:
-    """The columns of the coefficient table. The bounds are those of the odds ratio."""
-    coef, se = coef.ravel(), se.ravel()
+def interval(estimate: Array, se: Array, level: float) -> Array:
+    half = quantile(level) * se
+    return np.stack([estimate - half, estimate + half], axis=-1)
+
+
+def p_values(z: Array) -> Array:
+    return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z.tolist()])
+
+
+def coefficient_columns(coef: Array, se: Array, z: Array, bounds: Array) -> dict[str, Array]:
+    """For flat coefficients. The bounds become those of the odds ratio."""
     with np.errstate(all="ignore"):
-        z = coef / se
-        lower, upper = np.exp(interval(coef, se, level)).T
+        lower, upper = np.exp(bounds).T
         return {
             "coef": coef,
             "se": se,
             "z": z,
-            "p_value": np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z]),
+            "p_value": p_values(z),
             "odds_ratio": np.exp(coef),
             "lower": lower,
             "upper": upper,

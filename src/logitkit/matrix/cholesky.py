@@ -22,7 +22,7 @@ class Cholesky:
 
     def __init__(self, matrix: Array) -> None:
         self._matrix = matrix
-        self._factor, failed = lapack.dpotrf(matrix.T, 1, 0)
+        self._factor, failed = lapack.dpotrf(matrix.T, 1)
         self.exists = not failed
 
     def solve(self, right: Array) -> Array:
@@ -39,10 +39,21 @@ class Cholesky:
         return float((self._factor.diagonal() ** 2 / self._matrix.diagonal()).min())
 
     def inverse(self) -> Array:
-        lower = np.tril(lapack.dpotri(self._factor, 1)[0])
+        lower = lapack.dpotri(self._factor, 1)[0]
         inverse: Array = lower + lower.T
         inverse.flat[:: len(lower) + 1] *= 0.5
         return inverse
+
+    def root(self) -> Array:
+        """An upper triangle R for which RᵀR is the matrix."""
+        return np.asarray(self._factor.T)
+
+    def inverse_root(self) -> Array:
+        """A triangle R for which RᵀR is the inverse."""
+        return np.asarray(lapack.dtrtri(self._factor, 1)[0])
+
+    def log_determinant(self) -> float:
+        return 2 * float(np.add.reduce(np.log(self._factor.diagonal())))
 
     def is_reliable(self, precision: Any = np.float64, diagonal: Array | None = None) -> bool:
         """Whether the matrix is far from singular, whatever the units of its columns."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from logitkit.typedefs import Array
 
@@ -36,6 +37,9 @@ class Dense:
             centre = centre.astype(dtype)  # the same difference, without two conversions
         np.subtract(raw, centre, out=values[:, int(intercept) :], casting="unsafe")
         return cls(values)
+
+    def __len__(self) -> int:
+        return len(self.values)
 
     def __getitem__(self, rows: slice | Array) -> Dense:
         return Dense(self.values[rows])
@@ -88,7 +92,7 @@ class Dense:
 
     def gram_root(self, weights: Array) -> Array:
         """A triangle R with RᵀR = gram(weights). It keeps the digits that the Gram squares away."""
-        return _triangle(self._weighted(weights, None))
+        return triangle_of(self._weighted(weights, None))
 
     def moments(self, weights: Array) -> Array:
         """For each column: Σ weights · x, Σ weights · x², and the largest |x|."""
@@ -106,10 +110,19 @@ class Dense:
 
 def stack_roots(first: Array, second: Array) -> Array:
     """The Gram root of two batches together."""
-    return _triangle(np.vstack([first, second]))
+    if len(first) == first.shape[1]:
+        return extended_root(first, second)
+    return triangle_of(np.vstack([first, second]))
 
 
-def _triangle(values: Array) -> Array:
+def extended_root(triangle: Array, rows: Array) -> Array:
+    """The root of a square triangle with more rows below it."""
+    if not rows.size:
+        return triangle
+    return np.asarray(lapack.dtpqrt(0, min(len(triangle), 32), triangle, rows)[0])
+
+
+def triangle_of(values: Array) -> Array:
     return np.asarray(np.linalg.qr(values, mode="r"))
 
 

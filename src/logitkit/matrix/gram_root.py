@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from logitkit.matrix.dense import stack_roots
+from logitkit.matrix.dense import stack_roots, triangle_of
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
@@ -49,4 +49,4 @@ def root_from_gram(X: Sparse, weights: Array) -> Array:
         rests = ((np.sqrt(w) * part.product(residual)).T for part, w in pieces)
         rest = functools.reduce(stack_roots, rests, np.zeros((len(others), len(others))))
         root[rank : len(used), others] = rest
-    return np.asarray(np.linalg.qr(root, mode="r"))
+    return triangle_of(root)

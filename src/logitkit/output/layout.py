@@ -70,7 +70,7 @@ def _on_the_point(cells: list[str]) -> list[str]:
     tails = [len(cell) - cell.index(".") if "." in cell else 0 for cell in cells]
     longest = max(tails)
     return [
-        cell if cell.isalpha() else cell + " " * (longest - tail)
+        cell if cell.lstrip("+-").isalpha() else cell + " " * (longest - tail)
         for cell, tail in zip(cells, tails, strict=True)
     ]
 

@@ -1,8 +1,8 @@
 """The model file: versioned JSON, described in docs/model-file.md.
 
 Its layout is that of `Contents` and the records in it. A change to any of them needs a
-new VERSION and a migration from the last. Version 2 only added fields, whose defaults are
-what version 1 meant.
+new VERSION and a migration from the last. Versions 2 and 3 only added fields, whose defaults
+are what the earlier ones meant.
 """
 
 from __future__ import annotations
@@ -21,11 +21,16 @@ from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEnc
 from logitkit.design.expressions import parse_expression
 from logitkit.design.response import Outcome
 from logitkit.errors import FileError, first_line
-from logitkit.fitting.record import Fit
+from logitkit.fitting.record import Fit, Limit
+from logitkit.inference.covariance import Covariance, Spread
+from logitkit.inference.profile import Profile
+from logitkit.inference.results import Results
+from logitkit.inference.sandwich import Sandwich
+from logitkit.inference.training import RowChecksums, Training
 from logitkit.output.atomic import replacing
 
 FORMAT = "logitkit-model"
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,10 @@ class Contents:
     formula_encoding: FormulaEncoding | None
     array_encoding: ArrayEncoding | None
     covariance: np.ndarray | None
+    covariance_root: np.ndarray | None = None
+    sandwich: Sandwich | None = None
+    firth_profile: Profile | None = None
+    rows: RowChecksums | None = None
 
     @property
     def encoding(self) -> Encoding:
@@ -45,16 +54,15 @@ class Contents:
         return encoding
 
 
-def write(
-    path: str | os.PathLike[str],
-    fit: Fit,
-    encoding: Encoding,
-    outcome: Outcome,
-    cov: np.ndarray | None,
-) -> None:
+def write(path: str | os.PathLike[str], results: Results) -> None:
+    encoding, covariance = results.encoding, results.covariance
     formula = encoding if isinstance(encoding, FormulaEncoding) else None
     array = encoding if isinstance(encoding, ArrayEncoding) else None
-    contents = Contents(encoding.terms(), outcome, fit, formula, array, cov)
+    matrix, root = covariance.settle() or (None, None)
+    contents = Contents(
+        encoding.terms(), results.outcome, results.fit, formula, array, matrix, root,
+        covariance.choice, results.firth_profile, results.training.checksums(),
+    )  # fmt: skip
     fields = {
         "format": FORMAT,
         "version": VERSION,
@@ -68,7 +76,19 @@ def write(
         draft.write_text(text, encoding="utf-8")
 
 
-def read(path: str | os.PathLike[str]) -> Contents:
+def read(path: str | os.PathLike[str]) -> Results:
+    saved = _contents(path)
+    matrix, root, spread = saved.covariance, saved.covariance_root, None
+    if matrix is not None:
+        spread = Spread.of_matrix(matrix) if root is None else Spread(matrix, root)
+    covariance = Covariance(saved.fit, spread, saved.sandwich)
+    return Results(
+        saved.fit, saved.encoding, saved.outcome, covariance, Training(saved.rows),
+        saved.firth_profile,
+    )  # fmt: skip
+
+
+def _contents(path: str | os.PathLike[str]) -> Contents:
     name = as_path(path)
     try:
         fields = msgspec.json.decode(name.read_text(encoding="utf-8-sig"))
@@ -85,7 +105,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
             f"{VERSION}. Upgrade logitkit."
         )
     try:
-        _require(version in (1, VERSION), "its version is unknown")
+        _require(version in range(1, VERSION + 1), "its version is unknown")
         contents = msgspec.convert(fields, Contents, dec_hook=_array, str_keys=True)
         _check(contents)
     except (ValueError, msgspec.MsgspecError) as error:
@@ -137,7 +157,9 @@ def _check(contents: Contents) -> None:
     _require(fit.coef.shape == shape and size > 0, "there is not one coefficient per term")
     dropped = [alias.column for alias in fit.aliases]
     is_finite = np.isfinite(np.atleast_2d(fit.coef)).all(axis=0)
-    _require(np.flatnonzero(~is_finite).tolist() == dropped, "a coefficient is not finite")
+    infinite = () if fit.limit is None else fit.separating
+    expected = sorted([*dropped, *infinite])
+    _require(np.flatnonzero(~is_finite).tolist() == expected, "a coefficient is not finite")
     _require(bool(np.isnan(fit.coef[..., dropped]).all()), "a dropped term has a coefficient")
     repeated = (column for alias in fit.aliases for column in alias.repeats)
     named = [*fit.separating, *fit.at_bounds, *repeated]
@@ -146,6 +168,34 @@ def _check(contents: Contents) -> None:
     cov = contents.covariance
     _require(cov is None or cov.shape == (fit.coef.size,) * 2, "the covariance has the wrong shape")
     _require(cov is None or not (cov.diagonal() < 0).any(), "a variance is negative")
+    root, profile = contents.covariance_root, contents.firth_profile
+    _require(
+        root is None or (root.shape[1:] == (fit.coef.size,) and np.isfinite(root).all()),
+        "the covariance's root is not a finite matrix of the right width",
+    )
+    _require(
+        profile is None
+        or (profile.z.shape, profile.intervals.shape) == ((fit.coef.size,), (fit.coef.size, 2)),
+        "the profile intervals have the wrong shape",
+    )
+    if fit.limit is not None:
+        _check_limit(fit, fit.limit, len(classes))
+
+
+def _check_limit(fit: Fit, limit: Limit, n_classes: int) -> None:
+    parts = (limit.finite, limit.direction)
+    _require(
+        not fit.alpha
+        and all(part.shape == fit.coef.shape and np.isfinite(part).all() for part in parts)
+        and 0 <= limit.tolerance < 1
+        and all(k in range(n_classes) for k in limit.classes_apart),
+        "the limit does not match the coefficients",
+    )
+    is_finite = np.isfinite(fit.coef)
+    _require(
+        (limit.finite == fit.coef)[is_finite].all() and not limit.direction[is_finite].any(),
+        "the limit moves a finite coefficient",
+    )
 
 
 def _check_factor(factor: Factor, encoding: FormulaEncoding) -> None:
@@ -162,6 +212,6 @@ def _check_factor(factor: Factor, encoding: FormulaEncoding) -> None:
         _require(factor.contrast.matrix.shape == shape, "a contrast has the wrong shape")
 
 
-def _require(holds: bool, fault: str) -> None:
+def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
         raise ValueError(f"{fault}.")

@@ -11,10 +11,13 @@ from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.design.response import Outcome
 from logitkit.errors import counted
 from logitkit.fitting.record import Fit
+from logitkit.fitting.separation import what_is_perfect
+from logitkit.inference.results import USUAL_LEVEL, Results
 from logitkit.inference.wald import coefficient_columns
+from logitkit.output.numbers import figure, p_value, ratio, shown_as
 from logitkit.typedefs import Array
 
-_MOST_REPEATS = 6
+_MOST_NAMED, _MOST_INFINITE = 6, 12
 _LONG, _MOST_SHOWN = 40, 200
 
 
@@ -28,16 +31,15 @@ class Summary:
     notes: list[str]
 
 
-def summarise(
-    fit: Fit, encoding: Encoding, outcome: Outcome, se: Array, refusal: str | None
-) -> Summary:
-    """`refusal` says why there are no standard errors, if there are none."""
+def summarise(results: Results, method: str | None) -> Summary:
+    fit, encoding, outcome = results.fit, results.encoding, results.outcome
+    se, z, bounds, method, refusal = results.uncertainty(USUAL_LEVEL, method)
     terms, shown_rows = encoding.terms(), _shown_rows(fit, encoding)
     classes, places = np.divmod(shown_rows, len(terms))
     labels = [terms[j] for j in places.tolist()]
     if outcome.event is None:
         title = f"Multinomial logistic regression for {outcome.name}"
-        names = outcome.classes[-len(fit.coef) :]
+        names = results.coefficient_classes()
         labels = [f"{names[k]}: {label}" for k, label in zip(classes, labels, strict=True)]
     elif outcome.counts:
         title = (
@@ -46,7 +48,7 @@ def summarise(
     else:
         event = outcome.classes[outcome.event]
         title = f"Logistic regression for the probability that {outcome.name} = {event}"
-    columns = coefficient_columns(fit.coef.take(shown_rows), se.take(shown_rows), 0.95)
+    columns = coefficient_columns(*(own[shown_rows] for own in (fit.coef.ravel(), se, z, bounds)))
     header = [
         "term" if fit.coef.ndim == 1 else "class: term",
         "coef",
@@ -57,23 +59,27 @@ def summarise(
         "lower 95%",
         "upper 95%",
     ]
-    formats = [_figure, _figure, "{:.2f}".format, _p_value, _ratio, _ratio, _ratio]
+    formats = [figure, figure, "{:.2f}".format, p_value, ratio, ratio, ratio]
     cells = [labels] + [
-        ["" if math.isnan(value) else show(value) for value in column]
-        for show, column in zip(formats, columns.values(), strict=True)
+        shown_as(show, column) for show, column in zip(formats, columns.values(), strict=True)
     ]
-    cells[1] = [cell or "dropped" for cell in cells[1]]
+    dropped = {alias.column for alias in fit.aliases}
+    cells[1] = [
+        {"inf": "+inf", "": "dropped" if j in dropped else "undetermined"}.get(cell, cell)
+        for cell, j in zip(cells[1], places.tolist(), strict=True)
+    ]
     shown = range(len(header)) if refusal is None else (0, 1, 5)
     return Summary(
         title,
-        _warnings(fit, terms),
-        _description(fit, encoding, outcome),
+        _warnings(fit, terms, outcome),
+        [*_description(fit, encoding, outcome), *method_lines(results, method)],
         [header[i] for i in shown],
         [list(row) for row in zip(*(cells[i] for i in shown), strict=True)],
         [
             *_hidden_note(fit, len(labels)),
             *_statistics(fit),
             *_column_notes(fit, encoding, terms),
+            *_limit_notes(fit),
             *filter(None, [refusal]),
         ],
     )
@@ -100,7 +106,44 @@ def _hidden_note(fit: Fit, n_shown: int) -> list[str]:
     return [" ".join(notes)] if notes else []
 
 
-def _warnings(fit: Fit, terms: list[str]) -> list[str]:
+def method_lines(results: Results, method: str) -> list[str]:
+    """How the errors, tests and intervals were found, where it is not in the usual way."""
+    choice, lines = results.covariance.choice, []
+    if results.fit.firth:
+        lines.append("Firth's bias-reduced estimate.")
+    if results.fit.weighting == "sampling":
+        lines.append("Sampling weights: the standard errors are sandwich errors.")
+    if choice is not None and choice.kind == "cluster":
+        by = "" if choice.cluster is None else f" by {choice.cluster}"
+        lines.append(f"Standard errors are clustered{by}, in {choice.n_clusters:,} clusters.")
+    elif choice is not None:
+        lines.append(f"Standard errors are robust ({choice.kind}).")
+    if method == "profile":
+        kind = "penalised " * results.fit.firth
+        lines.append(f"Tests and intervals are from the {kind}profile likelihood.")
+    return lines
+
+
+def _limit_notes(fit: Fit) -> list[str]:
+    if fit.limit is None:
+        return []
+    sentences = [
+        "An infinite coefficient has no standard error; the finite ones and their errors are "
+        "exact. Firth's estimate is finite for every term, and a profile interval bounds an "
+        "infinite one on one side."
+    ]
+    if np.isnan(fit.coef[..., list(fit.separating)]).any():
+        sentences.append("An undetermined one can run off in either direction.")
+    if 0 in fit.limit.classes_apart:
+        sentences.append("The reference class is set apart; C(y, levels=[...]) puts another first.")
+    return [" ".join(sentences)]
+
+
+def _warnings(fit: Fit, terms: list[str], outcome: Outcome) -> list[str]:
+    if fit.limit is not None:
+        finding = what_is_perfect(outcome, fit.limit.n_rows, fit.limit.classes_apart)
+        names = _joined([terms[column] for column in fit.separating], _MOST_INFINITE)
+        return [f"SEPARATION: {finding}, so there is no finite estimate for {names}."]
     if fit.converged:
         return []
     if fit.separating:
@@ -134,8 +177,6 @@ def _description(fit: Fit, encoding: Encoding, outcome: Outcome) -> list[str]:
         lines.append(f"Left out: {counted(fit.n_missing, 'row')} with missing values.")
     if encoding.offset is not None:
         lines.append(f"Offset: {encoding.offset.column or 'given as an array'}.")
-    if fit.weighting == "sampling":
-        lines.append("Sampling weights: the standard errors are sandwich errors.")
     if fit.alpha:
         on = "standardised columns" if fit.standardize else "the columns as given"
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(fit.l1_ratio, "Elastic net")
@@ -184,26 +225,7 @@ def _column_notes(fit: Fit, encoding: Encoding, terms: list[str]) -> list[str]:
     return notes
 
 
-def _joined(names: list[str]) -> str:
-    if len(names) > _MOST_REPEATS:
-        names = [*names[:_MOST_REPEATS], f"{len(names) - _MOST_REPEATS} more"]
+def _joined(names: list[str], most: int = _MOST_NAMED) -> str:
+    if len(names) > most:
+        names = [*names[:most], f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def _figure(value: float) -> str:
-    """Four significant digits."""
-    if value == 0:
-        return "0"
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:#.4g}"
-
-
-def _ratio(value: float) -> str:
-    """A ratio near 1 gets the digits that tell it from 1."""
-    gap = abs(value - 1)
-    if 0 < gap < 0.01:
-        return f"{value:.{min(1 - math.floor(math.log10(gap)), 8)}f}"
-    return _figure(value)
-
-
-def _p_value(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else f"{value:.4f}"

@@ -138,8 +138,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _fit(self, training: Training, strength: float, l1_ratio: float) -> None:
         """`strength` is 1 / C."""
         options = Options(strength / training.total, l1_ratio, False, allow_separation=True)
-        self.model_ = model = fit_design(training.design, options)
-        if not model.converged:
+        # An ensemble gives each member its own copy of X, which a reference would keep alive.
+        design = training.design._replace(reread=None) if strength else training.design
+        self.model_ = model = fit_design(design, options)
+        if model.infinite:
             warnings.warn(
                 f"The data are separated through {listed(model.infinite)}, so no finite optimum "
                 "exists and the size of the coefficients is arbitrary. Use a finite C.",

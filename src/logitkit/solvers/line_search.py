@@ -1,11 +1,11 @@
-"""Choosing how far to go along a descent direction of a convex loss."""
+"""Choosing how far to go along a descent direction."""
 
 from __future__ import annotations
 
 import math
 
 from logitkit.loss import Point
-from logitkit.solvers.loop import Smooth
+from logitkit.solvers.loop import Differentiable
 from logitkit.typedefs import Array
 
 _SUFFICIENT_DECREASE = 1e-4
@@ -17,7 +17,7 @@ _TAIL_SLOPE = 0.3
 
 
 def backtrack(
-    loss: Smooth,
+    loss: Differentiable,
     point: Point,
     direction: Array,
     slope: float,
@@ -25,7 +25,7 @@ def backtrack(
     trials: int = _MAX_TRIALS,
 ) -> Point | None:
     """The full step if it lowers the loss, else a shorter one; None if none is found."""
-    length = 1.0
+    length, least_share = 1.0, 1e-12 if loss.is_convex else 0.25
     for attempt in range(trials):
         trial = loss.evaluate(point.theta + length * direction, hessian and attempt == 0)
         rise = trial.loss - point.loss
@@ -38,13 +38,13 @@ def backtrack(
         # Where the two tangents meet: the minimum itself, if the loss has a sharp bend.
         meeting = (length * new_slope - rise) / (new_slope - slope) if new_slope > 0 else math.inf
         if math.isfinite(meeting):
-            length = min(max(meeting, 1e-12 * length), 0.5 * length)
+            length = min(max(meeting, least_share * length), 0.5 * length)
         else:
-            length *= 0.5 if math.isfinite(rise) else 1e-12
+            length *= 0.5 if math.isfinite(rise) else least_share
     return None
 
 
-def extend(loss: Smooth, point: Point, direction: Array, slope: float) -> Point:
+def extend(loss: Differentiable, point: Point, direction: Array, slope: float) -> Point:
     """Go on from `point`, in doubling strides, if the loss still falls steeply there."""
     if point.gradient.dot(direction) > _TAIL_SLOPE * slope:
         return point

@@ -27,10 +27,18 @@ TRUSTED_SHIFT = 0.05
 NO_ROW_WRONG = 0.1
 
 
-class Smooth(Protocol):
+class Differentiable(Protocol):
     """What a solver may ask of the function that it minimises."""
 
+    @property
+    def is_convex(self) -> bool:
+        """If not, its points hold a positive stand-in for the Hessian."""
+
     def evaluate(self, theta: Array, hessian: bool = False) -> Point: ...
+
+
+class Smooth(Differentiable, Protocol):
+    """A convex one, whose steps can be measured in the rows' scores."""
 
     def largest_shift(self, theta: Array, step: Array, enough: float) -> float: ...
 

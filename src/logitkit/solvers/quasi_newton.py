@@ -24,6 +24,8 @@ _MAX_TRIALS = 4
 _STALE_LOSS, _FAR = 0.65, 3.0
 _SLOW_STEPS = 4
 _MAX_SLOW_RENEWALS = 3
+# On the tail of separated rows, each step gains half as much as the last and moves them by ln 2.
+_TAIL_GAIN, _TAIL_RATIO, _TAIL_SHIFT = 2e-3, 0.3, 0.5
 
 # Leaves room for the rounding of a float32 Hessian, and for TRUSTED_SHIFT.
 _BOUND = 0.8 * PROMISED_ERROR**2
@@ -82,7 +84,7 @@ def quasi_newton(
     if not math.isfinite(point.loss):
         yield State(start, point.loss, Status.NOT_FINITE)
     anchor: Point | None = None  # where the guide's Hessian was taken
-    slow_renewals = 0
+    slow_renewals, gain, may_drift = 0, math.inf, rough is None and guide.loss.ridge is None
     while True:
         if anchor is None:
             anchor = point
@@ -128,7 +130,10 @@ def quasi_newton(
         step, change = reached.theta - point.theta, reached.gradient - point.gradient
         if (curvature := float(step.dot(change))) > 0:
             pairs.append(_Pair(step, change, curvature))
-        point = reached
+        last_gain, gain, point = gain, point.loss - reached.loss, reached
+        is_tail = may_drift and _TAIL_RATIO * last_gain < gain < min(last_gain, _TAIL_GAIN)
+        if is_tail and loss.largest_shift(point.theta, step, _TAIL_SHIFT) > _TAIL_SHIFT:
+            yield State(point.theta, point.loss, Status.DRIFTING)
         if slow or point.loss < _STALE_LOSS * anchor.loss:
             anchor = None
 

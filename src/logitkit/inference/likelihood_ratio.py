@@ -1,0 +1,75 @@
+"""Likelihood-ratio tests: of each term, and of one model within another."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import null_space
+
+from logitkit import progress
+from logitkit.data.rows import Batch
+from logitkit.fitting.aliasing import raw_directions
+from logitkit.inference.hypotheses import ChiSquared, of_columns
+from logitkit.inference.refits import Refits
+from logitkit.inference.training import Fitted
+from logitkit.loss import Loss
+from logitkit.matrix.cholesky import Cholesky
+from logitkit.typedefs import Array
+
+
+def without(fitted: Fitted, column_sets: list[list[int]]) -> list[ChiSquared]:
+    """The test of each set of columns against the whole model."""
+    refits, tests = Refits(fitted), []
+    for done, columns in enumerate(column_sets):
+        progress.report("Testing terms", done, len(column_sets))
+        combinations = of_columns(fitted.fit, columns, _testable(fitted, columns))
+        tests.append(ChiSquared.of(refits.ratio(combinations), len(combinations)))
+    return tests
+
+
+def _testable(fitted: Fitted, columns: list[int]) -> Array:
+    """The combinations of these columns' coefficients for which no aliased column can stand in."""
+    loss, _, rank, _ = fitted.optimum
+    if rank is None or not fitted.fit.aliases:
+        return np.eye(len(columns))
+    lengths = np.where(rank.lengths > 0, rank.lengths, 1.0)[columns]
+    idle = raw_directions(loss, rank.null_space().T)[:, columns] * lengths
+    idle = idle[idle.any(axis=1)]
+    is_involved = idle.any(axis=0)
+    if not is_involved.any():
+        return np.eye(len(columns))
+    idle = idle[:, is_involved] / np.linalg.norm(idle, axis=1, keepdims=True)
+    mixed = null_space(idle, 1e-9).T * lengths[is_involved] @ np.eye(len(columns))[is_involved]
+    return np.vstack([np.eye(len(columns))[~is_involved], mixed])
+
+
+def lies_within(small: Fitted, big: Fitted) -> bool:
+    """Whether `big` can give all the scores that `small` can, judged by one set drawn at random."""
+    inner, inner_gram, inner_rows = _columns_of(small)
+    outer, outer_gram, outer_rows = _columns_of(big)
+    draw = np.random.default_rng(0).uniform(1, 2, len(inner_gram)) / np.sqrt(inner_gram.diagonal())
+    coef = inner.centred(draw)
+    own = np.concatenate(inner.rows.reduce(lambda batch: [batch.X.product(coef)]))
+    wanted = np.zeros((2, outer.rows.n_rows))
+    wanted[0, outer_rows] = own[inner_rows]
+    for design, rows, sign in ((small.design, inner_rows, 1), (big.design, outer_rows, -1)):
+        wanted[1, outer_rows] += 0.0 if design.offset is None else sign * design.offset[rows]
+    factor, left = Cholesky(outer_gram), wanted.copy()
+
+    def along(batch: Batch) -> Array:
+        return batch.X.transposed_product(left[:, batch.rows] * outer_rows[batch.rows])
+
+    for _ in range(2):  # least squares, refined once
+        fit = outer.centred(factor.solve(outer.solver_gradient(outer.rows.reduce(along)).T).T)
+        for batch in outer.rows.batches():
+            left[:, batch.rows] -= batch.X.product(fit)
+    sizes = np.linalg.norm(wanted, axis=1) + np.array([0.0, 1.0])
+    return bool((np.linalg.norm(left * outer_rows, axis=1) <= 1e-6 * sizes).all())
+
+
+def _columns_of(fitted: Fitted) -> tuple[Loss, Array, Array]:
+    """A loss whose theta mixes the independent columns, their Gram, and the rows that count."""
+    rows, rank = fitted.optimum.loss.rows, fitted.optimum.rank
+    loss = Loss(rows, basis=None if rank is None else rank.basis())
+    counted = np.ones(rows.n_rows, bool) if rows.weights is None else rows.weights > 0
+    gram = rows.reduce(lambda batch: batch.X.gram(1.0 * counted[batch.rows], loss.basis))
+    return loss, gram, counted

@@ -1,0 +1,100 @@
+"""Fits of a model's rows in which some coefficients are held, each started from the full fit."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.errors import ConvergenceError
+from logitkit.fitting.record import with_reference
+from logitkit.inference.covariance import to_raw
+from logitkit.inference.training import Fitted
+from logitkit.loss import Loss
+from logitkit.solvers.refit import Minimum, Origin, Refit
+from logitkit.typedefs import Array
+
+# A decrement this small leaves an error of about 1e-7 in a chi-squared statistic.
+SETTLED = 2e-7
+# Up to this many multiplications, a Hessian costs less than the steps that it saves.
+_CHEAP_HESSIAN = 400_000
+
+
+class Space(NamedTuple):
+    origin: Origin
+    loss: Loss
+    raw: Array  # a row for each flat raw coefficient, as a function of theta
+
+
+class Refits:
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, loss, point = fitted, fitted.optimum.loss, fitted.point
+        is_cheap = loss.rows.cells * len(point.theta) * loss.rows.n_scores < _CHEAP_HESSIAN
+        origin = Origin.at(fitted.objective, point, loss.pinned, is_cheap or fitted.fit.firth)
+        # Holding a finite coefficient stops no row from reaching its limit, so these stay there.
+        self.near = Space(origin, loss, _raw_functions(loss, len(point.theta)))
+        step = -origin.inverse.dot(point.gradient)
+        self.theta, self.least = point.theta + step, point.loss + point.gradient.dot(step) / 2
+
+    @cached_property
+    def far(self) -> Space:
+        """For holding an infinite coefficient: all rows count. Its origin is the null model."""
+        loss, theta = self.fitted.without_limits(self.fitted.problem.null.theta)
+        origin = Origin.at(loss, loss.evaluate(theta, hessian=True), loss.pinned, renew=True)
+        return Space(origin, loss, _raw_functions(loss, len(theta)))
+
+    @cached_property
+    def way_out(self) -> tuple[Array, Array]:
+        """The finite part of a separated fit and its direction, as thetas of `far`."""
+        fitted, limit, near = self.fitted, self.fitted.fit.limit, self.near.loss
+        assert limit is not None
+        direction = near.centred_from_raw(with_reference(limit.direction))
+        return fitted.without_limits(near.centred(self.theta))[1], fitted.without_limits(direction)[
+            1
+        ]
+
+    def ratio(self, combinations: Array) -> float:
+        """The likelihood-ratio statistic for combinations @ coef.ravel() = 0."""
+        if not len(combinations):
+            return 0.0
+        limit = self.fitted.fit.limit
+        is_finite = limit is None or not (combinations @ limit.direction.ravel()).any()
+        space = self.near if is_finite else self.far
+        functions = combinations @ space.raw
+        if len(functions) > 1 and space.loss.basis is not None:
+            functions = np.linalg.qr(functions.T)[0].T
+        refit, objective = Refit(space.origin, functions), space.origin.objective
+        start = refit.predicted(np.zeros(len(functions)))
+        # The quadratic model can be far out for a strong term; the null model never is.
+        if not is_finite or self._is_far(start):
+            other = self._theta_of(space, self.fitted.problem.null.theta)
+            other -= np.linalg.lstsq(space.loss.unpinned(functions.copy()), functions @ other)[0]
+            if not objective.evaluate(start).loss <= objective.evaluate(other).loss:
+                start = other
+        found = reached(refit.minimise(start, lambda _: SETTLED / 10))
+        return max(2 * (found.loss - self.least), 0.0)
+
+    def _is_far(self, theta: Array) -> bool:
+        step = theta - self.theta
+        return bool(step @ self.near.origin.point.hessian @ step > 4)
+
+    def _theta_of(self, space: Space, centred: Array) -> Array:
+        """Near enough for a start: pinned places keep their values."""
+        loss, theta = space.loss, space.origin.point.theta
+        if loss.basis is not None:
+            centred = np.linalg.lstsq(loss.basis, centred.T)[0].T
+        return np.asarray(theta + loss.unpinned(loss.coded(centred) - theta))
+
+
+def reached(minimum: Minimum | None) -> Minimum:
+    if minimum is None:
+        raise ConvergenceError(
+            "A refit with a coefficient held did not converge. The data are close to separated, "
+            "or hold extreme values; Wald intervals and tests need no refit."
+        )
+    return minimum
+
+
+def _raw_functions(loss: Loss, size: int) -> Array:
+    return to_raw(loss, np.eye(size)).T
