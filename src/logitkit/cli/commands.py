@@ -1,13 +1,12 @@
 """`logitkit fit` and `logitkit predict`. Heavy imports wait until a command needs them."""
 
-import json
 import os
 import sys
 import warnings
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -15,7 +14,7 @@ from typer import Argument, Option
 import logitkit as lk
 from logitkit.arguments import as_path
 from logitkit.cli.console import say
-from logitkit.cli.record import as_record
+from logitkit.cli.record import Findings
 from logitkit.errors import counted, listed, quoted
 from logitkit.output.progress_line import showing_progress
 
@@ -49,6 +48,23 @@ class Invalid(StrEnum):
 class Solver(StrEnum):
     auto = "auto"
     gd = "gd"
+
+
+class Cov(StrEnum):
+    HC0 = "HC0"
+    HC1 = "HC1"
+    HC3 = "HC3"
+    cluster = "cluster"
+
+
+class Interval(StrEnum):
+    wald = "wald"
+    profile = "profile"
+
+
+class TermTest(StrEnum):
+    lr = "lr"
+    wald = "wald"
 
 
 def _column(description: str) -> Any:
@@ -103,6 +119,19 @@ def fit(
     ] = None,
     trials: Annotated[str | None, _column("The outcome counts successes out of this many.")] = None,
     offset: Annotated[str | None, _column("Added to each row's log odds.")] = None,
+    firth: Annotated[
+        bool, Option("--firth", help="Firth's estimate, which is finite even on separated data.")
+    ] = False,
+    cov: Annotated[Cov | None, Option(help="Robust errors.", case_sensitive=False)] = None,
+    cluster: Annotated[str | None, _column("Errors that let rows with one value be alike.")] = None,
+    ci: Annotated[
+        Interval | None, Option(help="Intervals and p-values. Default: wald; profile for --firth.")
+    ] = None,
+    margins: Annotated[bool, Option("--margins", help="Add average marginal effects.")] = False,
+    drop1: Annotated[bool, Option("--drop1", help="Add a test of each term.")] = False,
+    test: Annotated[
+        TermTest | None, Option(help="For --drop1. Default: lr; wald for --cov and --cluster.")
+    ] = None,
     alpha: Annotated[float | None, Option(help="Strength of the penalty. Default: none.")] = None,
     cv: Annotated[bool, Option("--cv", help="Choose alpha by cross-validation.")] = False,
     l1_ratio: Annotated[float | None, Option(help="1 is the lasso (default), 0 is ridge.")] = None,
@@ -150,6 +179,15 @@ def fit(
         raise lk.InputError("--folds, --groups and --seed need --cv.")
     if alpha is None and not cv and (l1_ratio is not None or penalty_factor):
         raise lk.InputError("--l1-ratio and --penalty-factor need --alpha or --cv.")
+    if (cv or alpha) and (firth or cov or cluster is not None or drop1 or ci is Interval.profile):
+        raise lk.InputError(
+            "A penalised model has no classical errors or p-values, so --alpha and --cv do not go "
+            "with --firth, --cov, --cluster, --ci profile or --drop1."
+        )
+    if cov is not None and (cov is Cov.cluster) != (cluster is not None):
+        raise lk.InputError("Give either --cov HC0, HC1 or HC3, or else --cluster with a column.")
+    if test is not None and not drop1:
+        raise lk.InputError("--test needs --drop1.")
     keywords: dict[str, Any] = {
         "positive": positive, "missing": missing.value, "weights": weights, "trials": trials,
         "sampling_weights": sampling_weights, "offset": offset, "standardize": standardize,
@@ -159,15 +197,32 @@ def fit(
     }  # fmt: skip
     _check_output(output, data)
     with showing_progress():
-        chosen = lk.cv(formula, data, progress=False, **search, **keywords) if cv else None
-        model = chosen.model if chosen else lk.fit(formula, data, alpha=alpha or 0.0, **keywords)
+        from logitkit.design.tables import open_table
+
+        rows, chosen = open_table(data), None  # read once, for all that needs the rows
+        if cv:
+            chosen = lk.cv(formula, rows, progress=False, **search, **keywords)
+            model = chosen.model
+        else:
+            model = lk.fit(
+                formula, rows, alpha=alpha or 0.0, firth=firth, cluster=cluster, **keywords
+            )
+        if cov is not None and cluster is None:
+            model = model.with_cov(cov.value)
+        findings = Findings(
+            model, cast(Any, ci and ci.value), chosen, model.margins() if margins else None,
+            model.drop1(cast(Any, test and test.value)) if drop1 else None,
+        )  # fmt: skip
+        shown = findings.as_json() if as_json else findings.as_text()
         if output is not None:
             model.save(output)
     if as_json and model.n_missing:
         say(f"Left out {counted(model.n_missing, 'row')} with missing values.")
     if not model.converged:
         say("Warning: gradient descent has not converged.")
-    print(json.dumps(as_record(model, chosen)) if as_json else chosen or model)
+    elif as_json and model.infinite:
+        say(f"The data are separated: there is no finite estimate for {listed(model.infinite)}.")
+    print(shown)
 
 
 @app.command()

@@ -16,6 +16,8 @@ _AS_FLAGS = {
     "firth=True": "--firth",
     "fit without firth": "fit without --firth",
     'method="wald"': "--ci wald",
+    "Use HC1": "Use --cov HC1",
+    "with weights=": "with --weights",
     'drop1(test="wald")': "--drop1 --test wald",
     "penalty_factor": "--penalty-factor",
     "l1_ratio=0": "--l1-ratio 0",

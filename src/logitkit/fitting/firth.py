@@ -57,7 +57,7 @@ def fit_firth(problem: Problem) -> Optimum:
     objective = Jeffreys(loss)
     origin = Origin.at(objective, objective.evaluate(start), loss.pinned, renew=True)
     refit = Refit(origin, np.empty((0, len(start))))
-    found = refit.minimise(start, lambda _: _AIM)
+    found = refit.minimise(lambda _: _AIM)
     if found is None:
         raise ConvergenceError(
             "Firth's fit did not converge. Look for extreme values, or use a ridge penalty "

@@ -45,7 +45,7 @@ class Recession(NamedTuple):
 
     def is_exceeded_by(self, other: Separation) -> bool:
         more = other.recession
-        return more is None or np.count_nonzero(more.offsets) > np.count_nonzero(self.offsets)
+        return more is None or bool(np.count_nonzero(more.offsets) > np.count_nonzero(self.offsets))
 
     def far_enough(self, loss: Loss, coef: Array) -> Array:
         """The multiple of `inside` that takes the centred `coef` close to the limit."""

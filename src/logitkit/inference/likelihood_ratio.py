@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import null_space
 
-from logitkit import progress
 from logitkit.data.rows import Batch
 from logitkit.fitting.aliasing import raw_directions
 from logitkit.inference.hypotheses import ChiSquared, of_columns
@@ -18,12 +17,13 @@ from logitkit.typedefs import Array
 
 def without(fitted: Fitted, column_sets: list[list[int]]) -> list[ChiSquared]:
     """The test of each set of columns against the whole model."""
-    refits, tests = Refits(fitted), []
-    for done, columns in enumerate(column_sets):
-        progress.report("Testing terms", done, len(column_sets))
+    refits = Refits(fitted)
+
+    def test(columns: list[int]) -> ChiSquared:
         combinations = of_columns(fitted.fit, columns, _testable(fitted, columns))
-        tests.append(ChiSquared.of(refits.ratio(combinations), len(combinations)))
-    return tests
+        return ChiSquared.of(refits.ratio(combinations), len(combinations))
+
+    return refits.each("Testing terms", test, column_sets)
 
 
 def _testable(fitted: Fitted, columns: list[int]) -> Array:

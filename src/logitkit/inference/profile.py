@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit import progress
 from logitkit.inference.refits import SETTLED, Refits, reached
 from logitkit.inference.training import Fitted
 from logitkit.inference.wald import quantile
@@ -21,8 +20,9 @@ from logitkit.typedefs import Array
 
 _MAX_POINTS = 200
 # Newton's last step from this far off leaves an error of about its square.
-_NEAR = 5e-4
+_NEAR = 1.5e-3
 _FLAT = 1e-5
+_FRESH = 25  # times better does a fresh Hessian foresee the gain of the last step
 # A profile point that is found roughly is still known to lie on its side from this far off.
 _CLEARLY = 0.05
 _BENT = 0.5  # squared standard errors
@@ -38,11 +38,10 @@ class Profile:
 
 def profile(fitted: Fitted, level: float) -> Profile:
     refits, coef = Refits(fitted), fitted.fit.coef.ravel()
-    bounds, z = _intervals(refits, level), np.full(coef.size, math.nan)
-    for j in np.flatnonzero(~np.isnan(coef)).tolist():
-        progress.report("Testing", j, coef.size)
-        z[j] = math.copysign(math.sqrt(refits.ratio(np.eye(1, coef.size, j))), coef[j])
-    return Profile(bounds, z)
+    z, known = np.full(coef.size, math.nan), np.flatnonzero(~np.isnan(coef)).tolist()
+    ratios = refits.each("Testing", lambda j: refits.ratio(np.eye(1, coef.size, j)), known)
+    z[known] = np.copysign(np.sqrt(ratios), coef[known])
+    return Profile(_intervals(refits, level), z)
 
 
 def intervals(fitted: Fitted, level: float) -> Array:
@@ -55,12 +54,15 @@ def _intervals(refits: Refits, level: float) -> Array:
     bounds = np.full((coef.size, 2), math.nan)
     if fit.limit is not None:
         bounds[fit.limit.direction.ravel() != 0] = -math.inf, math.inf
-    for j in np.flatnonzero(~np.isnan(coef)).tolist():
-        progress.report("Profiling", j, coef.size)
+
+    def limits(j: int) -> tuple[float, float]:
         if math.isfinite(coef[j]):
-            bounds[j] = _both_limits(refits, j, target)
-        else:
-            bounds[j, int(coef[j] < 0)] = _only_limit(refits, j, target)
+            return _both_limits(refits, j, target)
+        only = _only_limit(refits, j, target)
+        return (only, math.inf) if coef[j] > 0 else (-math.inf, only)
+
+    if known := np.flatnonzero(~np.isnan(coef)).tolist():
+        bounds[known] = refits.each("Profiling", limits, known)
     return bounds
 
 
@@ -113,7 +115,8 @@ class _Search(NamedTuple):
         refit, target = Refit(self.origin, self.function[None]), self.target
         inside, outside = self.inside, math.inf
         for _ in range(_MAX_POINTS):
-            theta, loss, slopes, tangents = reached(refit.minimise(theta, self._enough))
+            refit.move_to(theta)
+            theta, loss, slopes, tangents = reached(refit.minimise(self._enough))
             value, r, slope = float(self.function.dot(theta)), self._root(loss), float(slopes[0])
             move = math.inf if r < target else -math.inf
             if slope > 0 and r > _FLAT:
@@ -136,4 +139,5 @@ class _Search(NamedTuple):
     def _enough(self, loss: float) -> float:
         """There is no use in finding the profile exactly where it is not yet at the target."""
         gap = abs(self._root(loss) - self.target)
-        return SETTLED if gap < _NEAR else max(min(4 * gap**2, gap / 20, 0.01), SETTLED)
+        settled = SETTLED * (_FRESH if self.origin.renew else 1)
+        return settled if gap < _NEAR else max(min(4 * gap**2, gap / 20, 0.01), settled)

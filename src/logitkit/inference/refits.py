@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from logitkit import progress
+from logitkit.data.threads import map_in_order
 from logitkit.errors import ConvergenceError
 from logitkit.fitting.record import with_reference
 from logitkit.inference.covariance import to_raw
@@ -14,6 +17,9 @@ from logitkit.inference.training import Fitted
 from logitkit.loss import Loss
 from logitkit.solvers.refit import Minimum, Origin, Refit
 from logitkit.typedefs import Array
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # A decrement this small leaves an error of about 1e-7 in a chi-squared statistic.
 SETTLED = 2e-7
@@ -30,12 +36,14 @@ class Space(NamedTuple):
 class Refits:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, loss, point = fitted, fitted.optimum.loss, fitted.point
-        is_cheap = loss.rows.cells * len(point.theta) * loss.rows.n_scores < _CHEAP_HESSIAN
+        self._hessian_cost = loss.rows.cells * len(point.theta) * loss.rows.n_scores
+        is_cheap = self._hessian_cost < _CHEAP_HESSIAN
         origin = Origin.at(fitted.objective, point, loss.pinned, is_cheap or fitted.fit.firth)
         # Holding a finite coefficient stops no row from reaching its limit, so these stay there.
         self.near = Space(origin, loss, _raw_functions(loss, len(point.theta)))
         step = -origin.inverse.dot(point.gradient)
         self.theta, self.least = point.theta + step, point.loss + point.gradient.dot(step) / 2
+        self._null_loss = self.least + (fitted.fit.null_deviance - fitted.fit.deviance) / 2
 
     @cached_property
     def far(self) -> Space:
@@ -64,20 +72,27 @@ class Refits:
         functions = combinations @ space.raw
         if len(functions) > 1 and space.loss.basis is not None:
             functions = np.linalg.qr(functions.T)[0].T
-        refit, objective = Refit(space.origin, functions), space.origin.objective
-        start = refit.predicted(np.zeros(len(functions)))
+        refit = Refit(space.origin, functions)
+        loss = refit.move_to(refit.predicted(np.zeros(len(functions))))
         # The quadratic model can be far out for a strong term; the null model never is.
-        if not is_finite or self._is_far(start):
-            other = self._theta_of(space, self.fitted.problem.null.theta)
-            other -= np.linalg.lstsq(space.loss.unpinned(functions.copy()), functions @ other)[0]
-            if not objective.evaluate(start).loss <= objective.evaluate(other).loss:
-                start = other
-        found = reached(refit.minimise(start, lambda _: SETTLED / 10))
+        if not loss < self._null_loss:
+            null = self._theta_of(space, self.fitted.problem.null.theta)
+            null -= np.linalg.lstsq(space.loss.unpinned(functions.copy()), functions @ null)[0]
+            other = Refit(space.origin, functions)
+            refit = refit if loss < other.move_to(null) else other
+        found = reached(refit.minimise(lambda _: SETTLED / 10))
         return max(2 * (found.loss - self.least), 0.0)
 
-    def _is_far(self, theta: Array) -> bool:
-        step = theta - self.theta
-        return bool(step @ self.near.origin.point.hessian @ step > 4)
+    def each(
+        self, stage: str, function: Callable[[Item], Result], items: list[Item]
+    ) -> list[Result]:
+        """Refits are independent, so threads can share them out if they are not tiny."""
+        is_tiny = self._hessian_cost < _CHEAP_HESSIAN
+        results: list[Result] = []
+        for result in (map if is_tiny else map_in_order)(function, items):
+            results.append(result)
+            progress.report(stage, len(results), len(items))
+        return results
 
     def _theta_of(self, space: Space, centred: Array) -> Array:
         """Near enough for a start: pinned places keep their values."""

@@ -61,10 +61,14 @@ class Refit:
         theta: Array = model.theta + model.tangents @ (values - self._functions @ model.theta)
         return theta
 
-    def minimise(self, start: Array, enough: Callable[[float], float]) -> Minimum | None:
+    def move_to(self, theta: Array) -> float:
+        """The functions then keep the values that they have there. Returns the loss."""
+        self._update(self._origin.objective.evaluate(theta, self._origin.renew))
+        return self._point.loss
+
+    def minimise(self, enough: Callable[[float], float]) -> Minimum | None:
         """Stops at a decrement of `enough(loss)`. None if it cannot get there."""
         objective, renew = self._origin.objective, self._origin.renew
-        self._move_to(objective.evaluate(start, renew))
         older = old = math.inf
         for _ in range(_MAX_STEPS):
             if not math.isfinite(self._point.loss):
@@ -81,7 +85,7 @@ class Refit:
                 reached = extend(objective, reached, step, -decrement)
             if reached is None or (reached.hessian is None and (renew or is_slow)):
                 reached = objective.evaluate((reached or point).theta, hessian=True)
-            self._move_to(reached)
+            self._update(reached)
             self.steps += 1
         return None
 
@@ -111,7 +115,7 @@ class Refit:
         model = Minimum(point.theta + step, point.loss - decrement / 2, slopes, tangents)
         return model, step, decrement
 
-    def _move_to(self, point: Point) -> None:
+    def _update(self, point: Point) -> None:
         origin, last, self._point = self._origin, self._point, point
         if not math.isfinite(point.loss):
             return
