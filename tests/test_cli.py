@@ -203,3 +203,50 @@ def test_three_classes(cli, tmp_path):
     assert scored.pop("prediction").tolist() == ["b", "c"]
     assert list(scored) == ["probability", "probability_a", "probability_b", "probability_c"]
     assert_allclose(scored, [[0.5, 0.25, 0.5, 0.25], [0.6, 0.2, 0.2, 0.6]], atol=1e-6)
+
+
+def test_firth_with_effects_and_tests(cli, tmp_path, Q):
+    Q.to_csv(tmp_path / "Q.csv", index=False)
+    arguments = ("fit", "Q.csv", "y ~ C(x)", "--firth", "--margins", "--drop1")
+    record = json.loads(cli(*arguments, "--json", "-o", "Q.json").stdout)
+    assert_allclose(record["coef"][1], np.log(61), rtol=1e-6)
+    assert_allclose(record["margins"]["effect"], [10.5 / 11 - 10.5 / 41], rtol=1e-6)
+    assert_allclose(record["drop1"]["p_value"], record["p_value"][1:], rtol=1e-6)
+    text = cli(*arguments).stdout
+    assert text.startswith(str(lk.load(tmp_path / "Q.json")))
+    assert "Average marginal effects" in text
+    assert "Penalised likelihood-ratio tests" in text
+
+
+def test_a_separated_model_from_fit_to_predict(cli, tmp_path, Q):
+    Q.to_csv(tmp_path / "Q.csv", index=False)
+    done = cli("fit", "Q.csv", "y ~ x", "--ci", "profile", "--json", "-o", "Q.json")
+    record = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert (record["coef"][1], record["se"][1], record["upper"][1]) == ("inf", None, "inf")
+    assert (record["infinite"], f"{record['p_value'][1]:.1e}") == (["x"], "2.3e-06")
+    assert "separated" in done.stderr
+    assert cli("predict", "Q.json", "Q.csv").stdout.splitlines()[-1] == "1,1,1,1"
+
+
+def test_robust_errors(cli, tmp_path, T):
+    record = json.loads(cli("fit", "T.csv", "y ~ x", "--cov", "hc3", "--drop1", "--json").stdout)
+    assert_allclose(record["se"][1], 0.529639, atol=1e-6)
+    assert (record["cov_type"], record["drop1"]["test"]) == ("HC3", "wald")
+    T.assign(id=T.index).to_csv(tmp_path / "ids.csv", index=False)
+    cli("fit", "ids.csv", "y ~ .", "--cluster", "id", "-o", "m.json")
+    assert_allclose(lk.load(tmp_path / "m.json").se[1], 0.516398 * np.sqrt(80 / 79), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        (["--cov", "HC1", "--ci", "profile"], "--ci wald"),
+        (["--cov", "HC1", "--cluster", "x"], "or else --cluster"),
+        (["--sampling-weights", "w", "--drop1"], "--test wald"),
+        (["--alpha", "0.1", "--drop1"], "penalised"),
+    ],
+)
+def test_refused_inference_writes_no_model(cli, tmp_path, T, options, advice):
+    T.assign(w=2).to_csv(tmp_path / "T.csv", index=False)
+    assert advice in cli("fit", "T.csv", "y ~ x", *options, "-o", "m.json", status=1).stderr
+    assert not (tmp_path / "m.json").exists()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import T_COEF, T_SE, random_frame
+from scipy.special import logit
 
 import logitkit as lk
 
@@ -24,6 +25,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [{}, {"alpha": 0.1, "l1_ratio": 0}, {"sampling_weights": "u"}, {"trials": "k"}, {"positive": 0},
+     {"firth": True}, {"cluster": "k"},
      {"solver": lk.GradientDescent(steps=1)}],
 )  # fmt: skip
 @pytest.mark.parametrize("door", ["formula", "frame", "array"])
@@ -52,6 +54,31 @@ def test_a_multinomial_model_comes_back_whole(tmp_path, options):
     assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
 
 
+@pytest.mark.parametrize("outcome", ["y", "g"])
+def test_a_separated_model_comes_back_whole(tmp_path, outcome):
+    frame = random_frame(1).assign(z=lambda d: np.where((d.y == 1) & (d.g == "a"), "a", d.h))
+    model = lk.fit(f"{outcome} ~ x + z", frame)
+    model.save(tmp_path / "m.json")
+    loaded = lk.load(tmp_path / "m.json")
+    assert "Intercept" in loaded.infinite
+    assert str(loaded) == str(model)
+    assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+    assert np.array_equal(loaded.predict_interval(frame), model.predict_interval(frame))
+
+
+def test_version_3_of_the_format_opens():
+    """The files hold table Q: with the perfect level as the reference and HC3, and Firth's fit."""
+    model = lk.load(FIXTURES / "model-v3.json")
+    assert (model.coef.tolist(), model.cov_type) == ([np.inf, -np.inf], "HC3")
+    assert_allclose(model.predict_proba({"g": ["a", "b"]}), [1, 0.25], rtol=1e-6)
+    width = np.ptp(logit(model.predict_interval({"g": ["b"]})))
+    assert_allclose(width, 2 * 1.959964 * T_SE[0] * 40 / 39, rtol=1e-6)
+    firth = lk.load(FIXTURES / "model-v3-firth.json")
+    assert_allclose(firth.coef[1], np.log(61), rtol=1e-6)
+    assert "penalised profile" in str(firth)
+    assert firth.conf_int()[1].mean() > firth.coef[1] + 0.5
+
+
 def test_version_2_of_the_format_opens():
     """The file holds classes a, b and c, counted 10, 20, 10 at x = 0 and 10, 10, 30 at x = 1."""
     model = lk.load(FIXTURES / "model-v2.json")
@@ -75,6 +102,10 @@ def test_version_1_of_the_format_opens():
     assert_allclose(model.se, [*T_SE, np.nan], rtol=1e-6)
     assert_allclose(model.loglik, 20 * np.log(0.25) + 60 * np.log(0.75))
     assert model.predict({"g": ["a", "b"], "x": [0, 1]}).tolist() == ["no", "yes"]
+    width = np.ptp(logit(model.predict_interval({"g": ["a"], "x": [0]})))
+    assert_allclose(width, 2 * 1.959964 * T_SE[0], rtol=1e-6)
+    with pytest.raises(lk.InferenceError, match="no record of its rows"):
+        lk.compare(model, model)
 
 
 def test_code_in_a_file_is_never_run(saved, tmp_path):
@@ -113,10 +144,13 @@ def slots(value):
             yield from slots(value[key])
 
 
-@pytest.mark.parametrize(("has_classes", "least"), [(False, 500), (True, 200)])
-def test_any_damaged_field_gives_only_our_errors(saved, has_classes, least):
-    source = FIXTURES / "model-v2.json" if has_classes else saved
+@pytest.mark.parametrize(
+    ("name", "least"), [("", 500), ("v2", 200), ("v3", 200), ("v3-firth", 200)]
+)
+def test_any_damaged_field_gives_only_our_errors(saved, name, least):
+    source = FIXTURES / f"model-{name}.json" if name else saved
     fields, frame, refused = json.loads(source.read_text()), random_frame(0, 5), 0
+    frame = frame.assign(g="b")
     for holder, key in slots(fields):
         original = holder[key]
         for holder[key] in (None, -1, 10**400, "x", [], {}, True):

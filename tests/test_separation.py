@@ -67,6 +67,7 @@ def test_grouped_and_weighted_rows():
         lk.fit([0, 0, 1], [1, 0, 1], sampling_weights=[0.1, 0.3, 7]),
     ):
         assert_allclose(model.coef, [-np.log(3), np.inf], atol=1e-6)
+    assert "outcome of 10 rows" in str(lk.fit([0, 0, 1], [1, 0, 1], weights=[10, 30, 10]))
 
 
 def test_a_class_that_is_set_apart():

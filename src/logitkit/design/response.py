@@ -36,6 +36,15 @@ class Response(NamedTuple):
     weighting: Weighting
     class_shares: tuple[float, ...] = ()  # if there are more than two classes
 
+    def observations(self) -> tuple[Array, Array]:
+        """How often each row occurred, and the weight of one such observation in the loss."""
+        ones = np.ones(len(self.y))
+        weights = ones if self.weights is None else self.weights
+        if self.weighting != "frequency":
+            return ones * (weights > 0), weights
+        sizes = ones if self.trials is None else self.trials
+        return weights / np.maximum(sizes, 1.0), sizes
+
 
 def check_weights(weights: Array | None, trials: Array | None, weighting: Weighting) -> None:
     for role, values in (("weights", weights), ("trials", trials)):

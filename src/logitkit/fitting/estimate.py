@@ -104,7 +104,7 @@ def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
     limit: Limit | None = None
     separating = separation.columns if separation else ()
     if separation and separation.recession:
-        coef, limit = limit_of(optimum)
+        coef, limit = limit_of(optimum, response)
         separating = tuple(np.flatnonzero(np.atleast_2d(limit.direction).any(axis=0)).tolist())
     elif options.alpha:
         coef = problem.all_terms(symmetric(problem, loss, solution.theta))

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from logitkit.data.rows import Batch
+from logitkit.design.response import Response
 from logitkit.fitting.aliasing import raw_directions
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.record import Limit, less_reference, with_reference
@@ -16,7 +17,7 @@ from logitkit.matrix import Block
 from logitkit.typedefs import Array
 
 
-def limit_of(optimum: Optimum) -> tuple[Array, Limit]:
+def limit_of(optimum: Optimum, response: Response) -> tuple[Array, Limit]:
     """The coefficients, some of them infinite or NaN, and what predicting needs."""
     loss, separation = optimum.loss, optimum.separation
     assert separation is not None
@@ -30,7 +31,8 @@ def limit_of(optimum: Optimum) -> tuple[Array, Limit]:
     combination = recession.far_enough(loss, loss.centred(optimum.solution.theta))
     direction = (combination @ free).reshape(finite.shape)
     tolerance = _tolerance(loss, direction)
-    return coef, Limit(finite, direction, tolerance, separation.n_rows, separation.classes_apart)
+    n_rows = round(response.observations()[0] @ recession.separated_rows())
+    return coef, Limit(finite, direction, tolerance, n_rows, separation.classes_apart)
 
 
 def limit_scores(X: Block, limit: Limit) -> Array:

@@ -43,6 +43,9 @@ class Recession(NamedTuple):
     def rows_at_limit(self, rows: Rows) -> Rows:
         return rows.like(offset=self.offsets + (0.0 if rows.offset is None else rows.offset))
 
+    def separated_rows(self) -> Array:
+        return np.asarray(np.atleast_2d(self.offsets).any(axis=0))
+
     def is_exceeded_by(self, other: Separation) -> bool:
         more = other.recession
         return more is None or bool(np.count_nonzero(more.offsets) > np.count_nonzero(self.offsets))
@@ -50,10 +53,10 @@ class Recession(NamedTuple):
     def far_enough(self, loss: Loss, coef: Array) -> Array:
         """The multiple of `inside` that takes the centred `coef` close to the limit."""
         family, direction = loss.family, self.centred(self.inside, coef.shape)
+        separated = self.separated_rows()
 
         def stretch(batch: Batch) -> float:
-            offsets = self.offsets[..., batch.rows]
-            at = np.flatnonzero(np.atleast_2d(offsets).any(axis=0))
+            offsets, at = self.offsets[..., batch.rows], np.flatnonzero(separated[batch.rows])
             X, sides = batch.X[at], family.pair_sides(batch.y[at])[0]
             short = _SETTLED_MARGIN - sides * family.pair_margins(X.product(coef))
             needed = short / (sides * family.pair_margins(X.product(direction)))

@@ -7,7 +7,7 @@ import numpy as np
 from logitkit.data.rows import Batch
 from logitkit.family import Multinomial, binomial
 from logitkit.inference.covariance import information_root
-from logitkit.inference.leverage import Observations, leverage
+from logitkit.inference.leverage import leverage
 from logitkit.inference.training import Fitted
 from logitkit.typedefs import Array
 
@@ -17,11 +17,11 @@ _COLUMNS = ("hat", "cooks", "probability", "pearson", "deviance", "standardized"
 def influence(fitted: Fitted) -> tuple[dict[str, Array], Array]:
     """The columns of the table, and the positions in the data of its rows."""
     design, loss = fitted.design, fitted.optimum.loss
-    coef, observations = loss.centred(fitted.point.theta), Observations.of(design.response)
+    coef, (repeats, all_sizes) = loss.centred(fitted.point.theta), design.response.observations()
     root = loss.centred(information_root(loss, fitted.point.hessian))
 
     def of_batch(batch: Batch) -> list[Array]:
-        sizes, scores, y = observations.sizes[batch.rows], batch.scores(coef), batch.y
+        sizes, scores, y = all_sizes[batch.rows], batch.scores(coef), batch.y
         hat, _, shift = leverage(loss, batch, coef, root, sizes)
         value, residual, curvature = loss.family.row_terms(scores, y)
         if isinstance(loss.family, Multinomial):
@@ -37,7 +37,7 @@ def influence(fitted: Fitted) -> tuple[dict[str, Array], Array]:
             np.array([hat, cooks, probability, np.sqrt(sizes) * pearson, deviance, standardized])
         ]
 
-    used = np.flatnonzero(observations.repeats)
+    used = np.flatnonzero(repeats)
     values = np.concatenate(loss.rows.reduce(of_batch), axis=1)[:, used]
     columns = dict(zip(_COLUMNS, values, strict=True))
     if isinstance(loss.family, Multinomial):

@@ -10,26 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.data.rows import Batch
-from logitkit.design.response import Response
 from logitkit.loss import Loss
 from logitkit.matrix.blocks import row_forms
 from logitkit.typedefs import Array
 
 _FULL_LEVERAGE = 1 - 1e-9
-
-
-class Observations(NamedTuple):
-    repeats: Array
-    sizes: Array  # the weight of one repeat in the loss
-
-    @classmethod
-    def of(cls, response: Response) -> Observations:
-        ones = np.ones(len(response.y))
-        weights = ones if response.weights is None else response.weights
-        if response.weighting != "frequency":
-            return cls(ones * (weights > 0), weights)
-        sizes = ones if response.trials is None else response.trials
-        return cls(weights / np.maximum(sizes, 1.0), sizes)
 
 
 class Leverage(NamedTuple):

@@ -13,7 +13,7 @@ from logitkit.design.response import Response
 from logitkit.errors import InferenceError, counted
 from logitkit.family import Multinomial
 from logitkit.fitting.record import Fit
-from logitkit.inference.leverage import Observations, leverage
+from logitkit.inference.leverage import leverage
 from logitkit.loss import Loss
 from logitkit.matrix.blocks import group_sums
 from logitkit.typedefs import Array
@@ -35,7 +35,7 @@ def by_observation(
 ) -> Array:
     """A root of the covariance, from one of H⁻¹. Without a `kind`, that of a weighted survey."""
     coef, family, n = loss.centred(theta), loss.family, fit.n_used
-    observations, centred_root = Observations.of(response), loss.centred(root)
+    observations, centred_root = response.observations(), loss.centred(root)
     if kind is not None and n <= fit.rank:
         raise InferenceError(
             f"Robust errors need more rows than coefficients, but there are {counted(n, 'row')} "

@@ -147,7 +147,7 @@ class _Source:
             value = loss.evaluate(solution.theta).loss if fit.firth else point.loss
             if not is_unchanged(point._replace(loss=value), solution.loss):
                 return None
-            if not np.allclose(_separated_probe(optimum), self._probe, rtol=1e-12, atol=0):
+            if not np.allclose(_separated_probe(optimum), self._probe, rtol=1e-10, atol=0):
                 return None
         return Fitted(fit, optimum, problem, point)
 
@@ -173,11 +173,11 @@ def _separated_probe(optimum: Optimum) -> Array:
     recession = optimum.separation and optimum.separation.recession
     if not recession:
         return np.zeros(0)
-    is_separated = np.abs(np.atleast_2d(recession.offsets)).max(axis=0)
+    is_separated = recession.separated_rows()
 
     def sums(batch: Batch) -> Array:
         at = np.flatnonzero(is_separated[batch.rows])
-        return np.asarray(batch.X[at].absolute().transposed_product(1.0 + at))
+        return np.asarray(batch.X[at].transposed_product(np.sqrt(2.0 + at)))
 
     return optimum.loss.rows.reduce(sums)
 
