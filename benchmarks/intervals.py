@@ -17,11 +17,16 @@ def outcomes(rng, X, coef):
     return rng.random(len(X)) < expit(coef[0] + X @ coef[1:])
 
 
-def small_sample(rng):
-    """60 rows, three normal columns, and an exposure in a fifth of the rows with a slope of 2"""
-    X = np.column_stack([np.arange(60) < 12, rng.normal(size=(60, 3))])
+def moderate_sample(rng, n=250):
+    """250 rows, three normal columns, and an exposure in a fifth of the rows with a slope of 2"""
+    X = np.column_stack([np.arange(n) < n / 5, rng.normal(size=(n, 3))])
     model = lk.fit(X, outcomes(rng, X, np.array([-0.5, 2, 0.5, -0.5, 0])))
     return 2, {"profile": model.conf_int(method="profile")[1], "Wald": model.conf_int()[1]}
+
+
+def small_sample(rng):
+    """the same with 60 rows"""
+    return moderate_sample(rng, 60)
 
 
 def rare_events(rng):
@@ -88,7 +93,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     print("| design | coverage | beside |\n| --- | --- | --- |")
-    for design in (small_sample, rare_events, clusters, survey, marginal_effect):
+    for design in (moderate_sample, small_sample, rare_events, clusters, survey, marginal_effect):
         (own, *others), n_refused = coverage(design, arguments.draws, arguments.seed)
         refused = f" ({n_refused} completely separated, counted as misses)" * bool(n_refused)
         print(f"| {design.__doc__} | {own}{refused} | {', '.join(others)} |", flush=True)

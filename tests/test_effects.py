@@ -13,8 +13,9 @@ import logitkit as lk
 from logitkit.design.expressions import FUNCTIONS
 
 STEPS = {"sign", "floor", "ceil", "trunc", "round", "logical_not", "logical_and", "logical_or"}
+ARGUMENTS = {1: "u / 10", 2: "u / 10, x", 3: "u / 10, x, k"}
 SMOOTH = [
-    *(f"np.{name}({', '.join(['u / 10', 'x', 'k'][:count])})" for name, (_, count) in FUNCTIONS.items()
+    *(f"np.{name}({ARGUMENTS[count]})" for name, (_, count) in FUNCTIONS.items()
       if name not in {*STEPS, "where", "power"}),
     "np.power(u, x)", "np.power(k, u / 3)", "np.where(u > 5, np.log(u - 5), -u)", "I(x / u - +u)",
     "I(u * (g == 'a'))", "scale(np.log(u)):g", "poly(u, 3) * x", "poly(u, 2, raw=True)",

@@ -53,6 +53,12 @@ def check_keyword(function: str, keyword: str, known: Collection[str]) -> None:
         raise InputTypeError(f"{function} has no keyword {quoted(keyword)}.{hint}") from None
 
 
+def check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
+    if not (isinstance(value, str | None) and value in choices):
+        shown = " or ".join(repr(choice) for choice in choices if choice)
+        raise InputError(f"{name} must be {shown}, not {quoted(value)}.")
+
+
 def checked_l1_ratio(l1_ratio: Any) -> float:
     if not (isinstance(l1_ratio, float | Real) and 0 <= float(l1_ratio) <= 1):
         raise InputError(f"l1_ratio must lie between 0 and 1, not {quoted(l1_ratio)}.")

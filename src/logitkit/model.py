@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from logitkit.arguments import checked_call
+from logitkit.arguments import check_choice, checked_call
 from logitkit.design.encoding import FormulaEncoding
 from logitkit.design.response import predicted_classes
 from logitkit.design.scoring import scores
-from logitkit.errors import InputError, InputTypeError, LogitkitWarning, counted, quoted
+from logitkit.errors import InputTypeError, LogitkitWarning, counted
 from logitkit.family import log_probabilities, probabilities
 from logitkit.inference import comparison, diagnostics, effects, prediction, refusals, wald
 from logitkit.inference.effects import Population
-from logitkit.inference.hypotheses import ChiSquared, read_hypotheses, wald_test
+from logitkit.inference.equations import read_hypotheses
+from logitkit.inference.hypotheses import ChiSquared, wald_test
 from logitkit.inference.influence import influence
 from logitkit.inference.results import Method, Results
 from logitkit.output import layout
@@ -155,7 +156,7 @@ class Model:
         >>> import logitkit as lk
         >>> model = lk.fit([0, 0, 1], [0, 1, 1], weights=[30, 10, 10])
         >>> model.conf_int(method="profile")[1].round(2).tolist()
-        [2.46, inf]
+        [2.54, inf]
         """
         return self._results.intervals(level, method).reshape(*self._fit.coef.shape, 2)
 
@@ -403,8 +404,7 @@ class Model:
 
 
 def _is_strict(invalid: Invalid) -> bool:
-    if invalid not in ("error", "nan"):
-        raise InputError(f"invalid must be 'error' or 'nan', not {quoted(invalid)}.")
+    check_choice("invalid", invalid, ("error", "nan"))
     return invalid == "error"
 
 

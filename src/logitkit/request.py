@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arguments import checked_alpha, checked_l1_ratio
+from logitkit.arguments import check_choice, checked_alpha, checked_l1_ratio
 from logitkit.design.design import Design, Reading
 from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.response import Weighting
@@ -20,8 +20,7 @@ def read_request(given: Mapping[str, Any], name: str = "fit") -> tuple[Design, O
     """`given` has every parameter of `fit`, and perhaps `groups`."""
     first = _only(name, given["formula_or_X"], given["formula"], given["X"])
     second = _only(name, given["data_or_y"], given["data"], given["y"])
-    if given["missing"] not in ("error", "drop"):
-        raise InputError(f"missing must be 'error' or 'drop', not {quoted(given['missing'])}.")
+    check_choice("missing", given["missing"], ("error", "drop"))
     weights = given["weights"]
     weighting: Weighting = "none" if weights is None else "frequency"
     if given["sampling_weights"] is not None:

@@ -56,7 +56,7 @@ def check_weights(weights: Array | None, trials: Array | None, weighting: Weight
             rule = f"{role} are counts and must be whole numbers"
             _refuse_rows(values != np.rint(values), values, rule, advice * (role == "weights"))
         if not values.any():
-            raise InputError(f"There are no rows to fit: all {role} are zero.")
+            raise InputError(f"There are no rows to use: all {role} are zero.")
 
 
 def encode_response(

@@ -12,10 +12,11 @@ import numpy as np
 from logitkit.design.assembly import assemble
 from logitkit.design.columns import Column, Levels, Numbers
 from logitkit.design.encoding import FormulaEncoding
-from logitkit.design.evaluation import Evaluator, Values
+from logitkit.design.evaluation import Evaluator, Values, undefined_rows
 from logitkit.design.expressions import Variable, parse_expression
 from logitkit.design.scoring import factor_values
 from logitkit.design.slopes import slope
+from logitkit.errors import InputError, quoted
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array, Label
 
@@ -27,7 +28,7 @@ class Change(NamedTuple):
 
 class Slope(NamedTuple):
     name: str
-    parts: list[Change]  # the design's derivative is their sum
+    parts: list[Change]  # the design's derivative is their sum; none if it moves only in steps
 
 
 class Differences(NamedTuple):
@@ -46,23 +47,24 @@ class Varying:
 
         An expression that moves only in steps, such as I(age > 65), counts as a variable itself.
         """
-        seen = set[int]()
         slopes = {
             variable: {i: self._slope(i, variable) for i in self._factors_of(variable)}
             for variable in self._variables()
         }
+        steps = set(range(len(self._expressions)))
         for variable, own in slopes.items():
-            if self.levels(variable) is not None:
-                seen.update(own)
-            seen.update(i for i, values in own.items() if values is not None)
+            is_categorical = self.levels(variable) is not None
+            steps -= {i for i, values in own.items() if is_categorical or values is not None}
+        shown: set[int] = set()
         for variable, own in slopes.items():
             if (i := self._categorical_factor(variable)) is not None:
                 yield self._differences(i, partial(self.setting, variable))
                 continue
-            if parts := [self._change({i: v}) for i, v in own.items() if v is not None]:
+            parts = [self._change({i: values}) for i, values in own.items() if values is not None]
+            if parts or steps.isdisjoint(own):
                 yield Slope(variable, parts)
-            yield from filter(None, (self._of_steps(i) for i in own if i not in seen))
-            seen.update(own)
+            yield from (self._of_steps(i) for i in own if i in steps - shown)
+            shown.update(own)
 
     def levels(self, variable: str) -> tuple[Label, ...] | None:
         """If the variable is categorical."""
@@ -75,8 +77,14 @@ class Varying:
         if self._encoding.variables[variable] == "number":
             column = Numbers(np.full(self._n_rows, value))
         columns, factors = self._columns | {variable: column}, self._encoding.factors
-        own = self._factors_of(variable)
-        return self._change({i: factor_values(factors[i], columns, True) for i in own})
+        new = {i: factor_values(factors[i], columns, False) for i in self._factors_of(variable)}
+        for i, values in new.items():
+            if undefined_rows(values).any():
+                raise InputError(
+                    f"{quoted(factors[i].name)} is undefined, or a level that the fit never saw, "
+                    f"where {quoted(variable)} is {quoted(value)}."
+                )
+        return self._change(new)
 
     def _variables(self) -> list[str]:
         """The terms are sorted by degree, so the order of first appearance is in the text alone."""
@@ -101,7 +109,7 @@ class Varying:
         found = slope(evaluator, self._expressions[i].root, variable)
         return Numbers(found) if isinstance(found, np.ndarray) else found
 
-    def _of_steps(self, i: int) -> Slope | Differences | None:
+    def _of_steps(self, i: int) -> Slope | Differences:
         factor, values, ones = self._encoding.factors[i], self._values[i], np.ones(self._n_rows)
         if isinstance(values, Levels):
             single = np.zeros(self._n_rows, np.int32)
@@ -109,7 +117,7 @@ class Varying:
                 i, lambda level: self._change({i: Levels(single, (level,)).coded_as(values.labels)})
             )
         if not isinstance(values, Numbers):
-            return None
+            return Slope(factor.name, [])
         if not values.boolean:
             return Slope(factor.name, [self._change({i: Numbers(ones)})])
         settings = [partial(self._change, {i: Numbers(ones * value)}) for value in (0, 1)]

@@ -129,11 +129,13 @@ def raw_directions(loss: Loss, centred: Array) -> Array:
 
 def aliases(rank: Rank, loss: Loss) -> tuple[Alias, ...]:
     """Each aliased column, with the user's columns that it is a combination of."""
-    directions = raw_directions(loss, rank.null_space().T)
-    return tuple(
-        Alias(column, tuple(j for j in np.flatnonzero(direction).tolist() if j != column))
-        for column, direction in zip(rank.dropped().tolist(), directions, strict=True)
-    )
+    found = []
+    for column, own in zip(
+        rank.dropped().tolist(), raw_directions(loss, rank.null_space().T), strict=True
+    ):
+        repeats = np.flatnonzero(own[:column])
+        found.append(Alias(column, tuple(repeats.tolist()), tuple((-own[repeats]).tolist())))
+    return tuple(found)
 
 
 def _leave_out(triangle: Array, columns: Array) -> None:

@@ -17,11 +17,13 @@ from logitkit.loss import Loss, Point
 from logitkit.matrix.blocks import row_forms
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.loop import PROMISED_ERROR, Solution, Status
-from logitkit.solvers.refit import Origin, Refit
+from logitkit.solvers.refit import Minimum, Origin, Refit
 from logitkit.typedefs import Array
 
 # The decrement is measured with H, which the penalty's own curvature can flatten.
 _AIM = (PROMISED_ERROR / 300) ** 2
+_TIE = 1e-6
+_SHARES = (0.0, 0.03, 0.1, 0.2, 0.4)
 
 
 @dataclass(frozen=True)
@@ -49,19 +51,47 @@ class Jeffreys:
 
 
 def fit_firth(problem: Problem) -> Optimum:
-    """The solution's loss is J alone."""
-    loss = problem.loss("reference")
-    rank = column_rank(loss, problem.terms())
-    loss, start = identified(loss, rank, problem.null.theta)
-    progress.report("Fitting")
+    """The solution's loss is J alone.
+
+    A row with an extreme value gives the penalty a minimum of its own near the null model, so
+    the fit also starts from the ordinary estimate, and the better end is kept.
+    """
+    plain = problem.loss("reference")
+    rank = column_rank(plain, problem.terms())
+    loss, null = identified(plain, rank, problem.null.theta)
     objective = Jeffreys(loss)
-    origin = Origin.at(objective, objective.evaluate(start), loss.pinned, renew=True)
-    refit = Refit(origin, np.empty((0, len(start))))
-    found = refit.minimise(lambda _: _AIM)
-    if found is None:
+    starts = [identified(plain, rank, coef)[1] for coef in _near_the_ordinary_fit(problem)]
+    if len(starts) > 1:
+        starts = [min(starts, key=lambda theta: objective.evaluate(theta).loss)]
+    best: Minimum | None = None
+    for start in [*starts, null]:
+        progress.report("Fitting")
+        point = objective.evaluate(start)
+        if not math.isfinite(point.loss):
+            continue
+        refit = Refit(Origin.at(objective, point, loss.pinned, True), np.empty((0, len(start))))
+        found = refit.minimise(lambda _: _AIM)
+        if found is not None and (best is None or found.loss < best.loss - _TIE):
+            best, steps = found, refit.steps
+    if best is None:
         raise ConvergenceError(
             "Firth's fit did not converge. Look for extreme values, or use a ridge penalty "
             "(alpha=0.01, l1_ratio=0) in its place."
         )
-    solution = Solution(found.theta, loss.evaluate(found.theta).loss, Status.CONVERGED, refit.steps)
+    solution = Solution(best.theta, loss.evaluate(best.theta).loss, Status.CONVERGED, steps)
     return Optimum(loss, solution, rank)
+
+
+def _near_the_ordinary_fit(problem: Problem) -> list[Array]:
+    """Centred coefficients: that fit or, under separation, some points on the way to its limit."""
+    try:
+        loss, solution, _, separation = problem.optimum(problem.loss("reference"))
+    except ConvergenceError:
+        return []
+    coef = loss.centred(solution.theta)
+    if separation is None:
+        return [coef]
+    if (recession := separation.recession) is None:
+        return [share * coef for share in _SHARES]
+    direction = recession.centred(recession.far_enough(loss, coef), coef.shape)
+    return [coef + share * direction for share in _SHARES]

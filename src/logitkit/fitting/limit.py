@@ -31,7 +31,7 @@ def limit_of(optimum: Optimum, response: Response) -> tuple[Array, Limit]:
     combination = recession.far_enough(loss, loss.centred(optimum.solution.theta))
     direction = (combination @ free).reshape(finite.shape)
     tolerance = _tolerance(loss, direction)
-    n_rows = round(response.observations()[0] @ recession.separated_rows())
+    n_rows = round(float(response.observations()[0] @ recession.separated_rows()))
     return coef, Limit(finite, direction, tolerance, n_rows, separation.classes_apart)
 
 

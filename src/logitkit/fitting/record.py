@@ -17,6 +17,7 @@ class Alias:
 
     column: int
     repeats: tuple[int, ...]
+    multiples: tuple[float, ...] = ()  # of those; not known under a penalty, or before version 3
 
 
 @dataclass(frozen=True, slots=True)

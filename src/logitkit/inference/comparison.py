@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from logitkit.errors import InferenceError, InputError, listed, quoted
+from logitkit.arguments import check_choice
+from logitkit.errors import InferenceError, listed
 from logitkit.inference import likelihood_ratio, refusals
 from logitkit.inference.hypotheses import ChiSquared, is_infinite, of_columns, wald_test
 from logitkit.inference.results import Results
@@ -21,17 +23,16 @@ _SAME_ROWS = (
 def drop1(results: Results, test: str | None) -> tuple[dict[str, Any], str]:
     """The columns of the table, and which test it holds."""
     fit, terms = results.fit, results.encoding.outermost_terms()
+    check_choice("test", test, (None, "lr", "wald"))
     if test is None:
         test = "lr" if results.covariance.choice is None else "wald"
     if test == "wald":
         tests = [_wald_test_of(results, columns) for columns in terms.values()]
-    elif test == "lr":
+    else:
         way_on = 'Use drop1(test="wald")'
         refusals.require_likelihood(fit, results.covariance.is_robust, _SUBJECT, f"{way_on}.")
         with results.training.rows(_SUBJECT, f", or {way_on.lower()}") as fitted:
             tests = likelihood_ratio.without(fitted, list(terms.values()))
-    else:
-        raise InputError(f"test must be 'lr' or 'wald', not {quoted(test)}.")
     return {
         "term": list(terms),
         "df": np.array([own.df for own in tests], int),
@@ -61,8 +62,9 @@ def compare(first: Results, second: Results) -> ChiSquared:
         refusals.require_likelihood(own.fit, own.covariance.is_robust, _SUBJECT, way_on)
     if small.fit.firth != big.fit.firth:
         raise InferenceError("Only one of these models is Firth's. Fit both in the same way.")
-    _require_same_rows(small, big)
-    _require_nesting(small, big)
+    by_rows = small.training.has_rows and big.training.has_rows
+    same_offsets = _require_same_rows(small, big, by_rows)
+    _require_nesting(small, big, by_rows, same_offsets)
     df = big.fit.rank - small.fit.rank
     if not big.fit.firth:
         return ChiSquared.of(max(2 * (big.fit.loglik - small.fit.loglik), 0.0), df)
@@ -71,14 +73,15 @@ def compare(first: Results, second: Results) -> ChiSquared:
     extra = [j for j, term in enumerate(big.encoding.terms()) if term not in shared]
     with big.training.rows("A penalised likelihood-ratio test") as fitted:
         test = likelihood_ratio.without(fitted, [extra])[0]
-    if test.df != df or small.encoding.offset != big.encoding.offset:
+    if test.df != df or not same_offsets:
         raise InferenceError(
             "After Firth's fit, the smaller model must be the larger one less some of its terms."
         )
     return test
 
 
-def _require_same_rows(small: Results, big: Results) -> None:
+def _require_same_rows(small: Results, big: Results, by_rows: bool) -> bool:
+    """Returns whether their offsets are the same too."""
     if small.fit.n_used != big.fit.n_used:
         raise InferenceError(
             f"The models were fitted on different rows: {small.fit.n_used:,} and "
@@ -91,20 +94,24 @@ def _require_same_rows(small: Results, big: Results) -> None:
         )
     # Where the counts differ, one was given data that had been cleaned already.
     has_other_gaps = small.fit.n_missing == big.fit.n_missing > 0 and one.gaps != other.gaps
-    if one.outcomes != other.outcomes or has_other_gaps:
+    shared = [
+        (total, other.totals[name]) for name, total in one.totals.items() if name in other.totals
+    ]
+    has_other_values = not all(math.isclose(*pair, rel_tol=1e-9, abs_tol=1e-9) for pair in shared)
+    if one.outcomes != other.outcomes or has_other_gaps or (has_other_values and not by_rows):
         raise InferenceError(f"The models were fitted on different rows or outcomes. {_SAME_ROWS}")
+    return one.offsets == other.offsets
 
 
-def _require_nesting(small: Results, big: Results) -> None:
+def _require_nesting(small: Results, big: Results, by_rows: bool, same_offsets: bool) -> None:
     known = set(big.encoding.terms())
     lacking = [term for term in small.encoding.terms() if term not in known]
-    if small.training.has_rows and big.training.has_rows:
+    if by_rows:
         with small.training.rows(_SUBJECT) as inner, big.training.rows(_SUBJECT) as outer:
             is_nested = likelihood_ratio.lies_within(inner, outer)
     else:  # names are all that there is to go by
-        fits_worse = big.fit.loglik < small.fit.loglik - 1e-6 and not big.fit.firth
-        is_nested = not (lacking or fits_worse) and small.encoding.offset == big.encoding.offset
-    if not is_nested:
+        is_nested = same_offsets and not lacking
+    if not is_nested or (big.fit.loglik < small.fit.loglik - 1e-5 and not big.fit.firth):
         cause = "their columns or offsets hold different values, as on different rows"
         cause = f"the larger lacks {listed(lacking)}" if lacking else cause
         raise InferenceError(

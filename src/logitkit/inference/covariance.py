@@ -26,6 +26,7 @@ from logitkit.matrix.cholesky import Cholesky
 from logitkit.typedefs import Array
 
 _MOST_AT_ONCE = 500
+_COLLAPSED = 1e-4  # of the classical error
 _ROWS_CHANGED = (
     "Standard errors are not available: X was changed after the fit, before they were first "
     "asked for. Fit again, and read model.se before changing X."
@@ -80,13 +81,15 @@ class Covariance:
         """Without a `kind`, it is the one that a fit starts with."""
         fit, response, loss = fitted.fit, fitted.design.response, fitted.optimum.loss
         theta, root = fitted.point.theta, information_root(loss, fitted.point.hessian)
+        classical = np.linalg.norm(to_raw(loss, root), axis=0)
         choice = None if kind is None else Sandwich(kind)
         if kind == "cluster":
-            root, count = sandwich.by_cluster(loss, theta, root, _clusters(fitted.design, cluster))
-            choice = Sandwich(kind, cluster if isinstance(cluster, str) else None, count)
+            name = cluster if isinstance(cluster, str) else None
+            clusters = _clusters(fitted.design, cluster)
+            root, choice = sandwich.by_cluster(loss, theta, root, clusters, name)
         elif kind is not None or fit.weighting == "sampling":
             root = sandwich.by_observation(fit, loss, theta, root, response, kind)
-        return cls(fit, _spread(fit, loss, root), choice)
+        return cls(fit, _without_collapsed(_spread(fit, loss, root), classical), choice)
 
     @property
     def is_robust(self) -> bool:
@@ -149,6 +152,21 @@ def _spread(fit: Fit, loss: Loss, root: Array) -> Spread:
         unknown = ~np.isfinite(fit.coef).ravel()
         matrix[unknown, :] = matrix[:, unknown] = math.nan
     return Spread(matrix, root)
+
+
+def _without_collapsed(spread: Spread, classical: Array) -> Spread:
+    """A sandwich error is 0, and means nothing, where the fit itself makes the scores cancel."""
+    matrix, root = spread
+    known = ~np.isnan(matrix.diagonal())
+    collapsed = known & (matrix.diagonal() < (_COLLAPSED * classical) ** 2)
+    if collapsed.any() and collapsed[known].all():
+        raise InferenceError(
+            "These robust errors do not exist: the model fits each cluster or row exactly, so "
+            "their scores cancel. Use other clusters, or a model without a term for each."
+        )
+    matrix[collapsed, :] = matrix[:, collapsed] = math.nan
+    root[:, collapsed] = 0.0
+    return spread
 
 
 def _clusters(design: Design, source: Any) -> Array:

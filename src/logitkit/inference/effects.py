@@ -57,7 +57,7 @@ def curve(
     reach, encoding = wald.quantile(level), results.encoding
     is_formula = isinstance(encoding, FormulaEncoding)
     known = list(encoding.variables) if is_formula else encoding.column_names()  # type: ignore[union-attr]
-    if variable not in known:
+    if not (isinstance(variable, str) and variable in known):
         hint = suggestion(str(variable), known) or f" It has {listed(known)}."
         raise InputError(f"The model has no variable {quoted(variable)}.{hint}")
     with _averages(results, population, "An effect curve") as (averages, columns, note):
@@ -68,7 +68,7 @@ def curve(
             values = _levels(grid, variable, levels)
         else:
             values = _numbers(grid, variable, columns[variable], rows.y)
-        found = np.empty((2, rows.n_scores, len(values)))
+        found = np.empty((3, rows.n_scores, len(values)))
         for done, value in enumerate(values):
             progress.report("Effect curve", done, len(values))
             if varying is None:
@@ -76,10 +76,10 @@ def curve(
                 change = Change(at, np.full((rows.n_rows, 1), value))
             else:
                 change = varying.setting(variable, value)
-            average = averages.probability(change)
-            found[..., done] = average.values, averages.errors(average)
-        h, se = found.reshape(2, -1)
-        log_odds, half = np.log(h) - np.log1p(-np.minimum(h, 1.0)), reach * se / (h * (1 - h))
+            average, complement = averages.probability(change)
+            found[..., done] = average.values, complement, averages.errors(average)
+        h, rest, se = found.reshape(3, -1)
+        log_odds, half = np.log(h) - np.log(rest), reach * se / (h * rest)
         # As for a single row, the interval of a probability at its limit is all of 0 to 1.
         is_open = ~np.isfinite(log_odds + half) & (note is None)
         lower = np.where(is_open, 0.0, sigmoid(log_odds - half))
@@ -144,6 +144,7 @@ def _numbers(grid: Any, variable: str, column: Column, weights: Array) -> list[A
         low, high = float(seen.min()), float(seen.max())
         is_pair = ((seen == low) | (seen == high)).all()
         return np.unique(np.linspace(low, high, 2 if is_pair else int(grid))).tolist()  # type: ignore[no-any-return]
+    grid = [grid] if np.isscalar(grid) else grid
     values: list[float] = as_numbers(as_column(grid, "grid"), "grid").values.tolist()
     if not (0 < len(values) <= _MAX_POINTS and all(map(math.isfinite, values))):
         raise InputError(f"The grid must hold from 1 to {_MAX_POINTS:,} finite numbers.")
@@ -153,7 +154,7 @@ def _numbers(grid: Any, variable: str, column: Column, weights: Array) -> list[A
 def _levels(grid: Any, variable: str, levels: tuple[Any, ...]) -> list[Any]:
     if isinstance(grid, Integral):
         return list(levels)
-    given = as_column(grid, "grid", as_levels=True).as_levels()
+    given = as_column([grid] if np.isscalar(grid) else grid, "grid", as_levels=True).as_levels()
     places = given.per_row(positions(given.labels, levels), -1)
     if not len(places) or (places < 0).any():
         raise InputError(f"The grid must hold levels of {quoted(variable)}: {listed(levels)}.")

@@ -1,21 +1,15 @@
-"""Linear hypotheses about the coefficients, and their Wald tests."""
+"""Wald tests of linear hypotheses about the coefficients."""
 
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from logitkit.design.encoding import Encoding
-from logitkit.design.limits import MAX_FORMULA_CHARACTERS
-from logitkit.errors import InferenceError, InputError, first_line, listed, quoted, suggestion
+from logitkit.errors import InferenceError, InputError, listed
 from logitkit.fitting.record import Fit
 from logitkit.typedefs import Array
-
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
 
 @dataclass(frozen=True)
@@ -51,25 +45,6 @@ def of_columns(fit: Fit, columns: list[int], combinations: Array | None = None) 
     return np.kron(np.eye(len(np.atleast_2d(fit.coef))), placed)
 
 
-def read_hypotheses(
-    given: Any, fit: Fit, encoding: Encoding, names: list[str]
-) -> tuple[Array, Array]:
-    """A and b, for the hypothesis A @ coef.ravel() = b. `names` follow the flat coefficients."""
-    texts = [given] if isinstance(given, str) else given
-    if not (isinstance(texts, list | tuple) and texts and all(isinstance(t, str) for t in texts)):
-        return _from_numbers(given, fit.coef.size)
-    columns = {term: [j] for j, term in enumerate(encoding.terms())} | encoding.columns_by_term()
-    parts = []
-    for text in texts:
-        if text.strip() in columns and (len(columns[text.strip()]) > 1 or fit.coef.ndim > 1):
-            matrix = of_columns(fit, columns[text.strip()])
-            parts.append((matrix, np.zeros(len(matrix))))
-        else:
-            only = {term: own[0] for term, own in columns.items() if len(own) == fit.coef.ndim == 1}
-            parts.append(_from_text(text, only | {name: j for j, name in enumerate(names)}, names))
-    return np.vstack([matrix for matrix, _ in parts]), np.concatenate([b for _, b in parts])
-
-
 def wald_test(fit: Fit, root: Array, matrix: Array, values: Array, names: list[str]) -> ChiSquared:
     involved = matrix.any(axis=0)
     dropped = np.isin(np.arange(len(names)) % fit.coef.shape[-1], [a.column for a in fit.aliases])
@@ -85,7 +60,8 @@ def wald_test(fit: Fit, root: Array, matrix: Array, values: Array, names: list[s
     # In units of each coefficient's error, so that the columns' own units decide no rank.
     units = np.linalg.norm(root, axis=0)
     scaled = matrix * np.where(units > 0, units, 1.0)
-    lengths = np.linalg.norm(scaled, axis=1) + 1e-300
+    lengths = np.linalg.norm(scaled, axis=1)
+    lengths[lengths == 0] = 1.0
     axes, sizes, _ = np.linalg.svd(scaled / lengths[:, None], full_matrices=False)
     axes, values, matrix = axes[:, sizes > 1e-12], values / lengths, matrix / lengths[:, None]
     if np.linalg.norm(values - axes @ (axes.T @ values)) > 1e-9 * np.linalg.norm(values):
@@ -107,48 +83,3 @@ def is_infinite(fit: Fit, matrix: Array) -> Array:
     direction = fit.limit.direction.ravel()
     noise = fit.limit.tolerance * np.abs(matrix) @ np.abs(direction)
     return np.asarray(np.abs(matrix @ direction) > noise)
-
-
-def _from_numbers(given: Any, size: int) -> tuple[Array, Array]:
-    is_pair = isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) > 0
-    try:
-        matrix = np.array(given[0] if is_pair else given, np.float64, ndmin=2)
-        values = np.broadcast_to(np.array(given[1] if is_pair else 0, np.float64), len(matrix))
-    except (TypeError, ValueError):
-        matrix = values = np.empty(0)
-    is_finite = np.isfinite(matrix).all() and np.isfinite(values).all()
-    if not (matrix.shape[1:] == (size,) and is_finite and matrix.any()):
-        raise InputError(
-            "A hypothesis is text such as 'a = b, c = 0', a matrix A with a column for each of "
-            f"the {size:,} coefficients, or a pair (A, b) for A @ coef = b."
-        )
-    return matrix, values
-
-
-def _from_text(text: str, places: dict[str, int], names: list[str]) -> tuple[Array, Array]:
-    """Terms may be spelled in any way, so they are given plain names before formulaic sees them."""
-    from formulaic.errors import FormulaicError
-    from formulaic.utils.constraints import LinearConstraints
-
-    terms = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
-    piece = rf"`(?P<quoted>{terms})`|(?P<term>{terms})(?![\w.\[])|(?P<number>{_NUMBER})"
-
-    def plain(match: re.Match[str]) -> str:
-        if match["other"]:
-            hint = suggestion(match["other"], places) or f" They are {listed(names)}."
-            raise InputError(f"{quoted(match['other'])} is not one of the coefficients.{hint}")
-        if match["number"]:
-            return np.format_float_positional(float(match["number"]), trim="-")
-        return f" b{places[match['quoted'] or match['term']]} "
-
-    if len(text) > MAX_FORMULA_CHARACTERS:
-        raise InputError(f"The hypothesis is over {MAX_FORMULA_CHARACTERS:,} characters long.")
-    spelled = re.sub(rf"{piece}|(?P<other>[^\s=,+*/()-]+)", plain, text).replace("==", "=")
-    try:
-        read = LinearConstraints.from_spec(spelled, [f"b{j}" for j in range(len(names))])
-    except (FormulaicError, RuntimeError, ValueError, TypeError, LookupError, ArithmeticError,
-            AttributeError) as error:  # fmt: skip
-        raise InputError(
-            f"Cannot read {quoted(text)} as a linear hypothesis: {first_line(error)}"
-        ) from error
-    return _from_numbers((read.constraint_matrix, read.constraint_values), len(names))

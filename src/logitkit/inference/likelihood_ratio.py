@@ -43,16 +43,16 @@ def _testable(fitted: Fitted, columns: list[int]) -> Array:
 
 
 def lies_within(small: Fitted, big: Fitted) -> bool:
-    """Whether `big` can give all the scores that `small` can, judged by one set drawn at random."""
+    """Whether `big` can give all the scores that `small` can: its fitted ones, and random ones."""
     inner, inner_gram, inner_rows = _columns_of(small)
     outer, outer_gram, outer_rows = _columns_of(big)
     draw = np.random.default_rng(0).uniform(1, 2, len(inner_gram)) / np.sqrt(inner_gram.diagonal())
-    coef = inner.centred(draw)
-    own = np.concatenate(inner.rows.reduce(lambda batch: [batch.X.product(coef)]))
-    wanted = np.zeros((2, outer.rows.n_rows))
-    wanted[0, outer_rows] = own[inner_rows]
+    coefs = np.vstack([inner.centred(draw), small.optimum.loss.centred(small.point.theta)])
+    own = np.concatenate(inner.rows.reduce(lambda batch: [batch.X.product(coefs)]), axis=1)
+    wanted = np.zeros((len(coefs), outer.rows.n_rows))
+    wanted[:, outer_rows] = own[:, inner_rows]
     for design, rows, sign in ((small.design, inner_rows, 1), (big.design, outer_rows, -1)):
-        wanted[1, outer_rows] += 0.0 if design.offset is None else sign * design.offset[rows]
+        wanted[-1, outer_rows] += 0.0 if design.offset is None else sign * design.offset[rows]
     factor, left = Cholesky(outer_gram), wanted.copy()
 
     def along(batch: Batch) -> Array:
@@ -62,8 +62,9 @@ def lies_within(small: Fitted, big: Fitted) -> bool:
         fit = outer.centred(factor.solve(outer.solver_gradient(outer.rows.reduce(along)).T).T)
         for batch in outer.rows.batches():
             left[:, batch.rows] -= batch.X.product(fit)
-    sizes = np.linalg.norm(wanted, axis=1) + np.array([0.0, 1.0])
-    return bool((np.linalg.norm(left * outer_rows, axis=1) <= 1e-6 * sizes).all())
+    # Row by row, so that one huge value hides nothing. Fitted scores have the unit of log odds.
+    units = np.append(np.abs(wanted[0]).max(), np.ones(len(wanted) - 1))[:, None]
+    return bool((np.abs(left) * outer_rows <= 1e-5 * (np.abs(wanted) + units)).all())
 
 
 def _columns_of(fitted: Fitted) -> tuple[Loss, Array, Array]:

@@ -17,21 +17,20 @@ from logitkit.data.rows import Batch, Rows, add_each
 from logitkit.design.columns import Column
 from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.design.varying import Change, Slope, Varying
-from logitkit.family import probabilities
+from logitkit.family.binomial import sigmoid
+from logitkit.family.multinomial import softmax
 from logitkit.fitting.limit import pull_of
 from logitkit.fitting.record import Fit
-from logitkit.fitting.separation import AT_THE_LIMIT
 from logitkit.inference.covariance import by_class
-from logitkit.inference.prediction import scores_of
+from logitkit.inference.prediction import idle_direction, is_moved, scores_of
 from logitkit.matrix import Matrix
 from logitkit.matrix.blocks import Patched, as_block
 from logitkit.typedefs import Array
 
 
 class Average(NamedTuple):
-    values: Array  # one per class
-    gradients: Array  # of each, in the flat `scoring_coef`
-    is_sound: bool = True  # False if it rests on an infinite coefficient, which has no error
+    values: Array  # one per class; NaN if the data do not decide it
+    gradients: Array  # of each, in the flat `scoring_coef`; NaN if it has no error
 
 
 class Averages:
@@ -48,7 +47,7 @@ class Averages:
             X, shares, shares, offset, np.zeros(X.shape[1]), encoding.intercept,
             n_scores=self._n_classes, may_compile=False,
         )  # fmt: skip
-        self.varying = None
+        self._idle, self.varying = idle_direction(fit, encoding), None
         if isinstance(encoding, FormulaEncoding) and columns is not None:
             self.varying = Varying(encoding, columns, len(X))
 
@@ -65,51 +64,50 @@ class Averages:
         pairs: Array = np.array(results).reshape(len(names), 2, self._n_classes)
         return names, pairs[:, 0], pairs[:, 1]
 
-    def probability(self, change: Change) -> Average:
-        """With some columns replaced."""
+    def probability(self, change: Change) -> tuple[Average, Array]:
+        """With some columns replaced; and its complement, which keeps the digits near 1."""
 
         def sums(batch: Batch) -> tuple[Any, ...]:
             X = Patched(batch.X, change.columns, as_block(change.values[batch.rows], False))
-            z, h = self._probabilities(batch._replace(X=X))  # type: ignore[arg-type]
-            n_moved = 0
-            if self._fit.limit is not None:
-                is_moved = _limits(z) != _limits(self._probabilities(batch)[0])
-                n_moved = int(np.count_nonzero(batch.weighted(is_moved * _limits(z))))
-            gradients = X.transposed_product(batch.weighted(_by_row(_curvatures(h))))
-            return batch.weighted(h).sum(axis=-1), gradients, n_moved
+            h, rest = self._probabilities(batch._replace(X=X))  # type: ignore[arg-type]
+            gradients = X.transposed_product(batch.weighted(_by_row(_curvatures(h, rest))))
+            gradients = gradients.reshape(len(h), -1)
+            if self._fit.limit is not None:  # a row that the change takes to a limit has no error
+                now, before = _limits(h, rest), _limits(*self._probabilities(batch))
+                gradients[batch.weighted(now * (now != before)).any(axis=1)] = math.nan
+            values = batch.weighted(h).sum(axis=-1)
+            if self._idle.any() and batch.weighted(is_moved(*pull_of(X, self._idle))).any():  # type: ignore[arg-type]
+                values, gradients = values * math.nan, gradients * math.nan
+            return values, gradients, batch.weighted(rest).sum(axis=-1)
 
-        values, gradients, n_moved = self.rows.reduce(sums, add_each)
-        return Average(values, gradients.reshape(len(values), -1), not n_moved)
+        values, gradients, complement = self.rows.reduce(sums, add_each)
+        return Average(values, gradients), complement
 
     def errors(self, average: Average) -> Array:
-        if self._root is None or not average.is_sound:
+        if self._root is None:
             return np.full(len(average.values), math.nan)
         return np.asarray(np.linalg.norm(self._root @ average.gradients.T, axis=0))
 
     def _of_variables(self, varying: Varying) -> Iterator[tuple[str, Average]]:
         for effect in varying.effects():
             if isinstance(effect, Slope):
-                yield effect.name, self._unless_dropped(self._slope(effect.parts), effect.parts)
+                is_known = effect.parts and not self._is_dropped(effect.parts)
+                yield effect.name, self._slope(effect.parts) if is_known else self._unknown()
                 continue
-            base = self.probability(effect.settings[0]())
+            base = self.probability(effect.settings[0]())[0]
             for name, setting in zip(effect.names, effect.settings[1:], strict=True):
-                own = self.probability(change := setting())
-                difference = Average(
-                    own.values - base.values, own.gradients - base.gradients,
-                    own.is_sound and base.is_sound,
-                )  # fmt: skip
-                yield name, self._unless_dropped(difference, [change])
+                own = self.probability(change := setting())[0]
+                difference = Average(own.values - base.values, own.gradients - base.gradients)
+                yield name, self._unknown() if self._is_dropped([change]) else difference
 
-    def _unless_dropped(self, average: Average, changes: Sequence[Change]) -> Average:
+    def _is_dropped(self, changes: Sequence[Change]) -> bool:
         """An effect that only aliased columns could carry is unknown, not 0."""
-        dropped = [alias.column for alias in self._fit.aliases]
-        if not dropped:
-            return average
-        used = [c.columns[as_block(c.values, False).moments(self.rows.y)[1] > 0] for c in changes]
-        columns = np.concatenate(used)
-        if len(columns) and np.isin(columns, dropped).all():
-            return Average(average.values * math.nan, average.gradients, False)
-        return average
+        columns = np.concatenate([change.columns for change in changes])
+        return bool(np.isin(columns, [alias.column for alias in self._fit.aliases]).all())
+
+    def _unknown(self) -> Average:
+        k = self._n_classes
+        return Average(np.full(k, math.nan), np.full((k, self._coef.size), math.nan))
 
     def _slope(self, parts: Sequence[Change]) -> Average:
         coef, limit = np.atleast_2d(self._coef), self._fit.limit
@@ -117,31 +115,35 @@ class Averages:
         def sums(batch: Batch) -> tuple[Any, ...]:
             blocks = [(part.columns, as_block(part.values[batch.rows], False)) for part in parts]
             slopes = sum(D.product(coef[:, columns]) for columns, D in blocks)
-            h = self._probabilities(batch)[1]
-            values, gradients = _moved_by(batch, h, np.asarray(slopes))
-            curvatures = batch.weighted(_by_row(_curvatures(h)))
+            h, rest = self._probabilities(batch)
+            values, gradients = _moved_by(batch, h, rest, np.asarray(slopes))
+            curvatures = batch.weighted(_by_row(_curvatures(h, rest)))
             for columns, D in blocks:
                 gradients[:, columns] += D.transposed_product(curvatures)
-            if limit is not None:
-                pulls = [pull_of(D, limit.direction[..., columns]) for columns, D in blocks]
-                pull, size = sum(p for p, _ in pulls), sum(s for _, s in pulls)
-                if batch.weighted(np.abs(pull) > limit.tolerance * size).any():
-                    values *= math.nan  # infinitely steep, and flat on both sides
-            return values, gradients
+
+            def pulled(direction: Array) -> tuple[Any, Any]:
+                pulls = [pull_of(D, direction[..., columns]) for columns, D in blocks]
+                return sum(pull for pull, _ in pulls), sum(size for _, size in pulls)
+
+            is_unknown = self._idle.any() and batch.weighted(is_moved(*pulled(self._idle))).any()
+            if limit is not None:  # a row short of its limit would jump there
+                pull, size = pulled(limit.direction)
+                jumps = np.abs(pull - (h * pull).sum(axis=0)) > limit.tolerance * size
+                is_unknown |= batch.weighted(jumps & (h > 0)).any()
+            return values * (math.nan if is_unknown else 1.0), gradients
 
         values, gradients = self.rows.reduce(sums, add_each)
-        is_known = bool(np.isfinite(values).all())
-        return Average(
-            values if is_known else values * math.nan, gradients.reshape(len(values), -1), is_known
-        )
+        if not np.isfinite(values).all():
+            return self._unknown()
+        return Average(values, gradients.reshape(len(values), -1))
 
     def _of_columns(self) -> tuple[Array, Array]:
         """A column's slope is its coefficient, so one pass for each class serves all columns."""
         k, skip = self._n_classes, int(self._encoding.intercept)
 
         def sums(batch: Batch) -> tuple[Any, ...]:
-            h = self._probabilities(batch)[1]
-            each = [_moved_by(batch, h, unit[:, None]) for unit in np.eye(k)]
+            h, rest = self._probabilities(batch)
+            each = [_moved_by(batch, h, rest, unit[:, None]) for unit in np.eye(k)]
             return np.array([values for values, _ in each]), np.array([g for _, g in each])
 
         per_unit, gradients = self.rows.reduce(sums, add_each)
@@ -158,28 +160,34 @@ class Averages:
         return effects, errors
 
     def _probabilities(self, batch: Batch) -> tuple[Array, Array]:
+        """h, and 1 - h."""
         z = scores_of(self._fit, batch.X, self._coef)
-        z = z if batch.offset is None else z + batch.offset
-        return z, np.atleast_2d(probabilities(z).T)
+        if z.ndim == 2:
+            h = softmax(z)
+            return h, (1 - np.eye(len(h))) @ h
+        z = z[None] if batch.offset is None else z[None] + batch.offset
+        return sigmoid(z), sigmoid(-z)
 
 
-def _moved_by(batch: Batch, h: Array, slopes: Array) -> tuple[Array, Array]:
+def _moved_by(batch: Batch, h: Array, rest: Array, slopes: Array) -> tuple[Array, Array]:
     """The sums of dh, where scores move by `slopes`; and their gradients through the scores."""
     relative = slopes - (h * slopes).sum(axis=0)
     moves = h * relative
-    in_scores = _curvatures(h) * relative[:, None] - h[:, None] * moves
+    in_scores = _curvatures(h, rest) * relative[:, None] - h[:, None] * moves
     gradients = batch.X.transposed_product(batch.weighted(_by_row(in_scores)))
     return batch.weighted(moves).sum(axis=-1), gradients
 
 
-def _curvatures(h: Array) -> Array:
+def _curvatures(h: Array, rest: Array) -> Array:
     """The derivative of hₖ in the score of class l."""
-    return np.asarray(h[:, None] * (np.eye(len(h))[..., None] - h))
+    curvatures: Array = -h[:, None] * h
+    curvatures[range(len(h)), range(len(h))] = h * rest
+    return curvatures
 
 
 def _by_row(values: Array) -> Array:
     return values.reshape(-1, values.shape[-1])
 
 
-def _limits(scores: Array) -> Array:
-    return np.asarray(np.sign(scores) * (np.abs(scores) > AT_THE_LIMIT / 2))
+def _limits(h: Array, rest: Array) -> Array:
+    return np.asarray(1.0 * (rest == 0) - (h == 0))

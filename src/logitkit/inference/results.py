@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from logitkit.arguments import check_choice
 from logitkit.design.encoding import Encoding
 from logitkit.design.response import Outcome
 from logitkit.errors import ConvergenceError, InferenceError, InputError, quoted
@@ -81,7 +82,7 @@ class Results:
             found = self._profile(level)
             return Uncertainty(se, found.z.copy(), found.intervals.copy(), method, None)
         except (InferenceError, ConvergenceError) as refusal:
-            if asked == "profile":
+            if asked is not None and method == "profile":
                 raise
             return Uncertainty(se, unknown[:, 0], unknown, method, str(refusal))
 
@@ -114,8 +115,7 @@ class Results:
     def _method(self, asked: str | None) -> Method:
         if asked is None:
             return "profile" if self.fit.firth and not self.covariance.is_robust else "wald"
-        if asked not in ("wald", "profile"):
-            raise InputError(f"method must be 'wald' or 'profile', not {quoted(asked)}.")
+        check_choice("method", asked, ("wald", "profile"))
         return "wald" if asked == "wald" else "profile"
 
     def _profile(self, level: float) -> Profile:

@@ -28,6 +28,7 @@ class Sandwich:
     kind: Kind
     cluster: str | None = None  # the column, if one was named
     n_clusters: int = 0
+    has_cluster_terms: bool = False  # the model fits each cluster's own mean
 
 
 def by_observation(
@@ -67,8 +68,10 @@ def by_observation(
     return _between(root, meat * (n / max(n - spent, 1)))
 
 
-def by_cluster(loss: Loss, theta: Array, root: Array, clusters: Array) -> tuple[Array, int]:
-    """A root of the covariance, and the number of clusters that have any weight."""
+def by_cluster(
+    loss: Loss, theta: Array, root: Array, clusters: Array, name: str | None
+) -> tuple[Array, Sandwich]:
+    """A root of the covariance. Only the clusters that have any weight count."""
     coef, rows = loss.centred(theta), loss.rows
     distinct, codes = np.unique(clusters, return_inverse=True)
     count = int(np.count_nonzero(np.bincount(codes, rows.weights)))
@@ -76,13 +79,17 @@ def by_cluster(loss: Loss, theta: Array, root: Array, clusters: Array) -> tuple[
         raise InferenceError("Cluster errors need at least two clusters, but all rows are in one.")
     check_memory(len(distinct) * coef.size, f"The scores of {count:,} clusters")
     sums = np.zeros((len(distinct), rows.n_scores, rows.n_columns))
+    totals, squares = np.zeros(sums.shape[:2]), 0.0
     for batch in rows.batches():
         residuals = batch.weighted(loss.family.row_terms(batch.scores(coef), batch.y)[1])
         present, members = np.unique(codes[batch.rows], return_inverse=True)
         for score, residual in enumerate(np.atleast_2d(residuals)):
             sums[present, score] += group_sums(batch.X, residual, members)
+            totals[present, score] += np.bincount(members, residual)
+        squares += float(np.vdot(residuals, residuals))
     scores = loss.solver_gradient(sums).reshape(len(sums), -1)
-    return _between(root, scores.T @ scores * (count / (count - 1))), count
+    choice = Sandwich("cluster", name, count, bool(np.vdot(totals, totals) < 1e-9 * squares))
+    return _between(root, scores.T @ scores * (count / (count - 1))), choice
 
 
 def _between(root: Array, meat: Array) -> Array:

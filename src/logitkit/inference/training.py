@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.data.rows import Batch
+from logitkit.design.columns import Numbers
 from logitkit.design.design import Design
+from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.errors import InferenceError, InputError
 from logitkit.fitting.aliasing import identified
 from logitkit.fitting.estimate import computing
@@ -34,6 +36,8 @@ class RowChecksums:
 
     outcomes: int  # with their weights, in order
     gaps: int  # which rows of the data were left out
+    offsets: int
+    totals: dict[str, float]  # of a formula's numeric variables
 
 
 class Fitted(NamedTuple):
@@ -101,6 +105,9 @@ class Training:
         with computing(fitted.design):
             yield fitted
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Training:
+        return self
+
     def __reduce__(self) -> tuple[type, tuple[RowChecksums | None]]:
         return Training, (self.checksums(),)
 
@@ -113,33 +120,45 @@ class _Source:
         loss = optimum.loss
         self._fit, self._options, self._reread = fit, options, design.reread
         self._response, self._kept, self._findings = design.response, design.kept_rows, optimum[1:]
-        self._encoding = design.encoding
+        self._encoding, self._offset, self._totals = design.encoding, design.offset, _totals(design)
+        self._centre = loss.rows.centre
         self._loss_of = partial(
             Loss, ridge=loss.ridge, basis=loss.basis, family=loss.family, pinned=loss.pinned
         )
         self._probe = _separated_probe(optimum)
 
     def checksums(self) -> RowChecksums:
-        y, weights = self._response.y, self._response.weights
-        if weights is not None:
-            y, weights = y[weights > 0], weights[weights > 0].astype("<f4")
-        outcomes = zlib.crc32(y.astype("<f4").data)
-        if weights is not None and (weights != 1).any():
-            outcomes = zlib.crc32(weights.data, outcomes)
-        return RowChecksums(outcomes, 0 if self._kept is None else zlib.crc32(self._kept.data))
+        weights = self._response.weights
+        counted = slice(None) if weights is None else weights > 0
+
+        def checksum(values: Array | None, start: int = 0) -> int:
+            return (
+                start if values is None else zlib.crc32(values[counted].astype("<f4").data, start)
+            )
+
+        is_plain = weights is None or (weights[counted] == 1).all()
+        outcomes = checksum(None if is_plain else weights, checksum(self._response.y))
+        gaps = 0 if self._kept is None else zlib.crc32(self._kept.data)
+        totals = {name: total for name, total in self._totals.items() if math.isfinite(total)}
+        return RowChecksums(outcomes, gaps, checksum(self._offset), totals)
 
     def restore(self) -> Fitted | None:
         """None if the rows have changed."""
         fit, design = self._fit, self._reread()
-        pairs = [(design.kept_rows, self._kept), *zip(design.response, self._response, strict=True)]
-        if design.encoding.terms() != self._encoding.terms() or not all(map(_are_equal, pairs)):
+        now: tuple[Any, ...] = (design.kept_rows, design.offset, *design.response)
+        before: tuple[Any, ...] = (self._kept, self._offset, *self._response)
+        if not (
+            all(map(np.array_equal, now, before))
+            and _learned(design.encoding) == _learned(self._encoding)
+            and _totals(design) == self._totals
+        ):
             return None
         with computing(design):
             problem = pose(design, self._options, penalised=fit.alpha > 0)
             solution, _, separation = self._findings
             rows, recession = problem.rows, separation and separation.recession
             loss = self._loss_of(recession.rows_at_limit(rows) if recession else rows)
-            if problem.null.theta.shape != loss.centred(solution.theta).shape:
+            if not np.array_equal(rows.centre, self._centre):
                 return None
             optimum = Optimum(loss, *self._findings)
             is_stationary = fit.converged and not (fit.alpha or fit.at_bounds)
@@ -182,5 +201,16 @@ def _separated_probe(optimum: Optimum) -> Array:
     return optimum.loss.rows.reduce(sums)
 
 
-def _are_equal(pair: tuple[Any, Any]) -> bool:
-    return np.array_equal(*pair)
+def _learned(encoding: Encoding) -> tuple[list[str], list[Any]]:
+    factors = encoding.factors if isinstance(encoding, FormulaEncoding) else ()
+    return encoding.terms(), [(factor.levels, factor.states) for factor in factors]
+
+
+def _totals(design: Design) -> dict[str, float]:
+    """A variable can change in ways that its terms hide, as x does from x² when its sign turns."""
+    if not (isinstance(design.encoding, FormulaEncoding) and design.columns):
+        return {}
+    columns = ((name, design.columns[name]) for name in design.encoding.variables)
+    numeric = {name: own for name, own in columns if isinstance(own, Numbers)}
+    with np.errstate(over="ignore"):
+        return {name: float(own.values.sum(dtype=np.float64)) for name, own in numeric.items()}

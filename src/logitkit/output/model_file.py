@@ -164,6 +164,10 @@ def _check(contents: Contents) -> None:
     repeated = (column for alias in fit.aliases for column in alias.repeats)
     named = [*fit.separating, *fit.at_bounds, *repeated]
     _require(all(column in range(size) for column in named), "it refers to a term that it lacks")
+    _require(
+        all(len(alias.multiples) in (0, len(alias.repeats)) for alias in fit.aliases),
+        "an alias has the wrong number of multiples",
+    )
     _require(fit.n_used > 0, "it was fitted on no rows")
     cov = contents.covariance
     _require(cov is None or cov.shape == (fit.coef.size,) * 2, "the covariance has the wrong shape")

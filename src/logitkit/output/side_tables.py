@@ -28,7 +28,7 @@ def of_margins(table: pd.DataFrame) -> Summary:
         }
     notes = ["For a number, the change in probability per unit; for a level, from the reference."]
     if table["se"].isna().any() and note is None:
-        notes.append("A blank rests on a coefficient that is dropped or infinite, or has no slope.")
+        notes.append("A blank has no slope, or rests on an empty cell or an infinite coefficient.")
     return _summary("Average marginal effects", columns, notes)
 
 

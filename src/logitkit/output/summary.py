@@ -71,7 +71,7 @@ def summarise(results: Results, method: str | None) -> Summary:
     shown = range(len(header)) if refusal is None else (0, 1, 5)
     return Summary(
         title,
-        _warnings(fit, terms, outcome),
+        [*_warnings(fit, terms, outcome), *_cluster_warnings(results)],
         [*_description(fit, encoding, outcome), *method_lines(results, method)],
         [header[i] for i in shown],
         [list(row) for row in zip(*(cells[i] for i in shown), strict=True)],
@@ -122,6 +122,16 @@ def method_lines(results: Results, method: str) -> list[str]:
         kind = "penalised " * results.fit.firth
         lines.append(f"Tests and intervals are from the {kind}profile likelihood.")
     return lines
+
+
+def _cluster_warnings(results: Results) -> list[str]:
+    choice = results.covariance.choice
+    if choice is None or not choice.has_cluster_terms:
+        return []
+    return [
+        "CLUSTERS: the model fits each cluster's own mean, so the errors of the intercept and of "
+        "terms that are constant within clusters are too small. The others hold."
+    ]
 
 
 def _limit_notes(fit: Fit) -> list[str]:
