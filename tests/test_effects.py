@@ -104,6 +104,39 @@ def test_effects_that_rest_on_no_finite_coefficient(T, Q):
         assert np.isnan(model.margins().effect.iloc[-1])
 
 
+@pytest.mark.parametrize("order", ["abc", "acb", "bca"])
+def test_effects_that_an_empty_cell_leaves_open(order):
+    cells = {"g": pd.Categorical([*"abbcc"], [*order]), "h": [*"uuvuv"], "s": [20, 10, 35, 30, 15]}
+    model = lk.fit("s ~ g * h", cells, trials=40)
+    curve = model.effect_curve("g").set_index("g").probability
+    assert_allclose(
+        curve[[*"abc"]], [np.nan, 0.6 * 0.25 + 0.4 * 0.875, 0.6 * 0.75 + 0.4 * 0.375], 1e-5
+    )
+    assert model.margins().effect.notna().tolist() == [order == "bca", False, False]
+    assert model.predict_interval({"g": "a", "h": "v"}).tolist() == [[0, 1]]
+    assert np.ptp(model.predict_interval(cells), axis=1).max() < 0.5
+
+
+def test_a_slope_counts_rows_at_their_limit_as_flat():
+    frame = random_frame(4).assign(y=lambda d: d.y.where(d.g != "c", 1))
+    rest = frame[frame.g != "c"]
+    whole, part = (lk.fit("y ~ x * g", rows).margins().iloc[0, 1:3] for rows in (frame, rest))
+    assert_allclose(whole.tolist(), (part * len(rest) / len(frame)).tolist(), rtol=1e-4)
+
+
+def test_no_variable_is_left_out():
+    effects = lk.fit("y ~ x + I(x * (u > 3))", random_frame(4)).margins()
+    assert (effects.term.tolist(), effects.effect.isna().tolist()) == (["x", "u"], [False, True])
+
+
+def test_curves_keep_their_intervals_near_and_beside_a_limit(T):
+    model = lk.fit("y ~ x", T)
+    assert_allclose(model.effect_curve("x", [20]).lower, model.predict_interval({"x": 20})[:, 0])
+    model = lk.fit("y ~ g", {"g": [*"aaabb"], "y": [*"pqrpq"]}, weights=[5, 6, 7, 8, 9])
+    bounds = model.effect_curve("g", ["b"])[["lower", "upper"]]
+    assert_allclose(bounds, model.predict_interval({"g": "b"})[0])
+
+
 def test_other_rows_and_a_penalty():
     frame = random_frame(5)
     model = lk.fit("y ~ x", frame, offset="k", alpha=0.01)

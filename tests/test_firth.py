@@ -70,6 +70,15 @@ def test_the_optimum_and_its_profile(k):
         assert deviance == pytest.approx(CHI_SQUARED_95, abs=1e-4)
 
 
+def test_an_extreme_value_does_not_trap_the_fit_near_the_null_model():
+    rng = np.random.default_rng(0)
+    x = np.append(999, rng.normal(size=2000))
+    y = x + rng.logistic(size=len(x)) > 0
+    model, truth = lk.fit(x, y, firth=True), Likelihood(with_ones(x), y)
+    assert_allclose(model.coef, truth.firth(start=[0, 1])[0], atol=1e-5)
+    assert model.table().p_value[1] < 1e-50
+
+
 def test_a_large_fit_solves_firths_equations():
     X, y = random_problem(2, 110_000, 20)
     X[:, 0] = y * (np.arange(len(y)) % 5000 == 0)

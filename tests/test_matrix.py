@@ -11,6 +11,7 @@ from logitkit.family import BINOMIAL, Multinomial
 from logitkit.hessian.curvature import Curvature
 from logitkit.hessian.stand_ins import tree_floor
 from logitkit.loss import Loss
+from logitkit.matrix.blocks import group_sums, row_forms
 from logitkit.matrix.dense import Dense
 from logitkit.matrix.dense_sweep import moments, sweep_classes
 from logitkit.matrix.sparse import Sparse
@@ -39,6 +40,16 @@ def test_products(batch, scores):
     coef, per_row = rng.random((*scores, P + 1)), rng.random((*scores, len(A)))
     assert_allclose(X.product(coef), coef @ A.T, atol=1e-12)
     assert_allclose(X.transposed_product(per_row), per_row @ A, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(4,), (200,), (5, 3)])
+def test_row_forms_and_group_sums(batch, shape):
+    (X, A), rng = batch, np.random.default_rng(1)
+    root, per_row, groups = rng.normal(size=(*shape, P + 1)), A[:, 3], np.arange(len(A)) % 5
+    scores = root @ A.T
+    products = scores**2 if root.ndim == 2 else scores[:, None] * scores[:, :, None]
+    assert_allclose(row_forms(X, root), products.sum(axis=0), atol=1e-10)
+    assert_allclose(group_sums(X, per_row, groups), np.eye(5)[groups].T * per_row @ A, atol=1e-11)
 
 
 def test_grams_and_moments(batch):

@@ -1,5 +1,7 @@
 """Profile intervals and likelihood-ratio tests."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +48,31 @@ def test_a_large_fit_is_profiled_as_exactly():
         deviance = 2 * (model.loglik - lk.fit(rest, y, offset=limit * X[:, 3]).loglik)
         assert deviance == pytest.approx(CHI_SQUARED_95, abs=1e-5)
     assert_allclose(model.drop1().statistic[3], 2 * (model.loglik - lk.fit(rest, y).loglik))
+
+
+def test_a_finite_coefficient_whose_error_is_huge():
+    """The level's two rows are far out on both sides, so the profile is flat for a long way."""
+    X, y = random_problem(4, 300, 1)
+    X, y = np.vstack([np.column_stack([X, 0 * X]), [[-300, 1], [300, 1]]]), np.append(y, [0, 1])
+    y[:300] = X[:300, 0] + np.random.default_rng(0).logistic(size=300) > 0
+    model = lk.fit(X, y)
+    assert model.se[2] > 1e20
+    for limit in model.conf_int(method="profile")[2]:
+        deviance = 2 * (model.loglik - lk.fit(X[:, 0], y, offset=limit * X[:, 1]).loglik)
+        assert deviance == pytest.approx(CHI_SQUARED_95, abs=1e-4)
+
+
+@pytest.mark.parametrize("n", [300, 110_000])
+@pytest.mark.parametrize("huge", [1e5, -1e12])
+def test_one_huge_value_stops_no_refit_early(n, huge):
+    X, y = random_problem(5, n, 3)
+    X[0, 0] = huge
+    model = lk.fit(X, y)
+    without = [lk.fit(np.delete(X, j, axis=1), y).loglik for j in range(3)]
+    assert_allclose(model.drop1().statistic, 2 * (model.loglik - np.array(without)), atol=1e-5)
+    for limit in model.conf_int(method="profile")[3]:
+        deviance = 2 * (model.loglik - lk.fit(X[:, :2], y, offset=limit * X[:, 2]).loglik)
+        assert deviance == pytest.approx(CHI_SQUARED_95, abs=1e-4)
 
 
 def test_a_year_and_its_square():
@@ -118,6 +145,23 @@ def test_models_of_different_rows_are_refused(T):
         with pytest.raises(lk.InferenceError, match="different rows"):
             lk.compare(small, big)
     assert lk.compare(lk.fit("y ~ x", gapped[0].dropna()), big).df == 1
+
+
+def test_a_huge_value_does_not_pass_for_nesting():
+    frame = random_frame(5)
+    frame.loc[frame.y.idxmax(), "x"] = 1e9
+    with pytest.raises(lk.InferenceError, match="not nested"):
+        lk.compare(lk.fit("y ~ x", frame), lk.fit("y ~ I(x + u / 50) + g", frame))
+
+
+def test_loaded_models_of_different_rows_or_offsets_are_refused():
+    frame = random_frame(5).sort_values("y")
+    for small, big in [
+        (lk.fit("y ~ x", frame[1:]), lk.fit("y ~ x + g", frame.drop(frame.index[1]))),
+        (lk.fit("y ~ x", frame, offset=frame.u), lk.fit("y ~ x + g", frame, offset=frame.u / 9)),
+    ]:
+        with pytest.raises(lk.InferenceError, match="different"):
+            lk.compare(*pickle.loads(pickle.dumps([small, big])))
 
 
 def test_other_comparisons_that_do_not_hold():

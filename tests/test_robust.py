@@ -135,6 +135,31 @@ def test_wald_tests_agree_with_car(flights):
     assert test.statistic == pytest.approx(15.823622119, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("text", "matrix", "values"),
+    [
+        ("x = u = 0", [[0, 1, 0, 0, 0], [0, 0, 1, 0, 0]], 0),
+        ("x = -1, -(u - 1) / 2 = x * -2", [[0, 1, 0, 0, 0], [0, 2, -0.5, 0, 0]], [-1, -0.5]),
+        ("g = 0, x", [[0, 1, 0, 0, 0], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]], 0),
+    ],
+)
+def test_ways_to_write_a_hypothesis(text, matrix, values):
+    model, matrix = lk.fit("y ~ x + u + g", random_frame(3)), np.array(matrix)
+    gap = matrix @ model.coef - values
+    expected = gap @ np.linalg.solve(matrix @ model.cov @ matrix.T, gap)
+    assert model.wald_test(text).statistic == pytest.approx(expected)
+
+
+def test_a_term_for_each_cluster():
+    frame = random_frame(3)
+    with pytest.raises(lk.InferenceError, match="scores cancel"):
+        lk.fit("y ~ g", frame, cluster="g")
+    assert "fits each cluster's own mean" in str(lk.fit("y ~ g + x", frame, cluster="g"))
+    assert "CLUSTERS" not in str(lk.fit("y ~ h + x", frame, cluster="g"))
+    both = lk.fit([[1, 0]] * 3 + [[0, 1]], [3, 7, 9, 30], trials=[20, 20, 20, 40], intercept=False)
+    assert np.isnan(both.with_cov("HC0").se).tolist() == [False, True]
+
+
 def test_wald_tests_between_classes():
     model = lk.fit("g ~ x", random_frame(3))
     contrast = np.array([0, 1, 0, -1])

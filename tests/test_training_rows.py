@@ -1,5 +1,6 @@
 """Methods that need the training rows hold a reference to them, and notice a change."""
 
+import copy
 import gc
 import pickle
 import tracemalloc
@@ -44,6 +45,25 @@ def test_a_changed_cell_of_an_array(n):
     X, y = random_problem(1, n, 20)
     model = lk.fit(X, y)
     X[7, 3] += 1
+    assert_all_refuse(model, "changed since the fit")
+
+
+@pytest.mark.parametrize(
+    ("terms", "scale", "shift"), [("x", 1, 5), ("bs(x, df=4)", 2, 5), ("I(x**2)", -1, 0)]
+)
+def test_a_change_that_leaves_the_loss_as_it_was(terms, scale, shift):
+    frame = random_frame(0)
+    model = lk.fit(f"y ~ {terms}", frame)
+    frame["x"] = scale * frame.x + shift
+    with pytest.raises(lk.InferenceError, match="changed since the fit"):
+        model.margins()
+
+
+def test_a_shifted_column_of_an_array():
+    X, y = random_problem(1)
+    model = lk.fit(X, y)
+    assert copy.deepcopy(model).drop1().equals(model.drop1())
+    X[:, 0] += 10
     assert_all_refuse(model, "changed since the fit")
 
 

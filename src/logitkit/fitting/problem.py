@@ -126,7 +126,8 @@ def _with_penalty(
     rows, total, skip = problem.rows, problem.design.response.total, int(problem.rows.intercept)
     scale = _standard_deviations(rows, total) if options.standardize and penalised else 1.0
     found: tuple[Alias, ...] = ()
-    if not (factors * scale)[skip:].all() if penalised else options.bounds is not None:
+    has_unpenalised = not (penalised and (factors * scale)[skip:].all())
+    if has_unpenalised and (penalised or options.bounds is not None):
         scale = scale * np.ones(rows.n_columns)
         is_free = (factors * scale * penalised == 0) & np.isinf(bounds).all(axis=0)
         loose = np.flatnonzero(is_free[skip:])

@@ -67,15 +67,11 @@ def symmetric(problem: Problem, loss: Loss, theta: Array) -> Array:
 def refuse_separation(problem: Problem, penalty: Penalty, theta: Array) -> None:
     """An unpenalised coefficient with a bound on one side can still run off to the other."""
     rows, skip = problem.rows, int(problem.rows.intercept)
-    unpenalised = penalty.is_unpenalised()
-    if (
-        not (unpenalised & (penalty.lower < penalty.upper))
-        .reshape(rows.n_scores, -1)[:, skip:]
-        .any()
-    ):
-        return
     ahead = np.where(theta > 0, penalty.upper, penalty.lower)
-    is_free = unpenalised & np.isinf(ahead) & (penalty.lower < theta) & (theta < penalty.upper)
-    columns = is_free.reshape(rows.n_scores, -1)[min(rows.n_scores - 1, 1) :, skip:].all(axis=0)
-    if len(chosen := np.flatnonzero(columns)):
-        problem.unpenalised_fit(chosen)
+    is_free = penalty.is_unpenalised() & np.isinf(ahead)
+    is_free &= (penalty.lower < theta) & (theta < penalty.upper)
+    of_columns = np.s_[min(rows.n_scores - 1, 1) :, skip:]  # without a reference or the intercept
+    columns = is_free.reshape(rows.n_scores, -1)[of_columns].all(axis=0)
+    # Those without any bound were fitted alone when the problem was posed.
+    if not penalty.is_unbounded().reshape(rows.n_scores, -1)[of_columns][:, columns].all():
+        problem.unpenalised_fit(np.flatnonzero(columns))

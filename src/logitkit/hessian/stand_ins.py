@@ -184,7 +184,7 @@ class Diagonal:
 
 
 def _heaviest_tree(weights: Array) -> tuple[Array, Array]:
-    """Prim's algorithm, which takes less time than importing SciPy's."""
+    """By Prim's algorithm, which unlike SciPy's takes a weight of 0 for an edge."""
     joined, edges = np.arange(len(weights)) == 0, []
     for _ in range(len(weights) - 1):
         crossing = np.where(joined[:, None] & ~joined, np.nan_to_num(weights), -1.0)

@@ -18,13 +18,12 @@ from logitkit.inference.wald import quantile
 from logitkit.solvers.refit import Origin, Refit
 from logitkit.typedefs import Array
 
-_MAX_POINTS = 200
+_MAX_POINTS, _MAX_LOST = 200, 20
 # Newton's last step from this far off leaves an error of about its square.
 _NEAR = 1.5e-3
-_FLAT = 1e-5
+_FLAT, _ASTRAY = 1e-5, 200.0
+_NARROW = 1e-8  # of the first stride
 _FRESH = 25  # times better does a fresh Hessian foresee the gain of the last step
-# A profile point that is found roughly is still known to lie on its side from this far off.
-_CLEARLY = 0.05
 _BENT = 0.5  # squared standard errors
 
 
@@ -73,7 +72,7 @@ def _both_limits(refits: Refits, j: int, target: float) -> tuple[float, float]:
     stride = target / se * along
     found, bend = [], 0.0 * stride
     for side in (-1.0, 1.0):
-        search = _Search(origin, side * function, side * function.dot(top), refits.least, target)
+        search = _Search(origin, side * function, top, refits.least, target)
         limit = search.limit(top + side * stride + bend, 2 * se, 2.0)
         off = limit - (top + side * stride)
         is_bent = off.dot(origin.point.hessian).dot(off) > _BENT
@@ -95,28 +94,37 @@ def _only_limit(refits: Refits, j: int, target: float) -> float:
     share = 1.0  # of the direction, all of which leaves the separated rows no loss
     while share > 0 and space.loss.evaluate(finite + share * direction).loss < refits.least + 0.1:
         share -= 0.125
-    inside = outward.dot(finite + 2 * direction)
-    search = _Search(space.origin, outward, inside, refits.least, target)
+    search = _Search(space.origin, outward, finite + 2 * direction, refits.least, target)
     limit = search.limit(finite + share * direction, -outward.dot(direction) / 10, 2.0)
     return float(function.dot(limit))
 
 
 class _Search(NamedTuple):
-    """For the point of a profile at which r reaches `target`, as `function` rises from `inside`."""
+    """For the point of a profile at which r reaches `target`, as `function` rises."""
 
     origin: Origin
     function: Array
-    inside: float
+    inside: Array  # a point of the profile that is short of the target
     least: float
     target: float
 
     def limit(self, theta: Array, longest: float, growth: float) -> Array:
         """No move is longer than `longest`, which grows each time that it holds one back."""
-        refit, target = Refit(self.origin, self.function[None]), self.target
-        inside, outside = self.inside, math.inf
+        refit, target, within = Refit(self.origin, self.function[None]), self.target, self.inside
+        inside, outside, last = float(self.function.dot(within)), math.inf, math.inf
+        if not refit.move_to(theta) < self.least + _ASTRAY:
+            share = self._share_of_stride(theta)
+            theta, longest = within + share * (theta - within), share * longest
+            (refit := Refit(self.origin, self.function[None])).move_to(theta)
+        narrow, n_lost = _NARROW * longest, 0
         for _ in range(_MAX_POINTS):
-            refit.move_to(theta)
-            theta, loss, slopes, tangents = reached(refit.minimise(self._enough))
+            found = refit.minimise(self._enough)
+            if found is None and n_lost < _MAX_LOST:  # the stride has gone far astray
+                refit, theta = Refit(self.origin, self.function[None]), (3 * within + theta) / 4
+                refit.move_to(theta)
+                n_lost += 1
+                continue
+            theta, loss, slopes, tangents = reached(found)
             value, r, slope = float(self.function.dot(theta)), self._root(loss), float(slopes[0])
             move = math.inf if r < target else -math.inf
             if slope > 0 and r > _FLAT:
@@ -124,14 +132,29 @@ class _Search(NamedTuple):
                 move = (target - r if 2 * r > target else r * math.log(target / r)) * r / slope
             if abs(r - target) < _NEAR * min(target, 1.0) and math.isfinite(move):
                 return np.asarray(theta + move * tangents[:, 0])
-            if abs(r - target) > _CLEARLY:
-                inside, outside = (value, outside) if r < target else (inside, value)
+            if r < target:
+                inside, within = value, theta
+            else:
+                outside = value
+            if outside - inside < narrow:  # at a wall, such as a row with a huge value makes
+                return within
             if move > longest:
                 move, longest = longest, growth * longest
-            if not inside < value + move < outside:
+            # Halving the bracket takes over where Newton's moves leave it, or do not shrink.
+            if not inside < value + move < outside or (outside < math.inf and abs(move) > last / 2):
                 move = (inside + min(outside, value + longest)) / 2 - value
-            theta = theta + move * tangents[:, 0]
+            theta, last = theta + move * tangents[:, 0], abs(move) if outside < math.inf else last
+            refit.move_to(theta)
         return reached(None).theta
+
+    def _share_of_stride(self, theta: Array) -> float:
+        """Where the rows are all far out, a standard error can be many powers of ten too long."""
+        low, high = 1e-150, 1.0
+        while high > 2 * low:
+            share = math.sqrt(low * high)
+            loss = self.origin.objective.evaluate(self.inside + share * (theta - self.inside)).loss
+            low, high = (share, high) if loss < self.least + _ASTRAY else (low, share)
+        return low
 
     def _root(self, loss: float) -> float:
         return math.sqrt(2 * max(loss - self.least, 0.0))

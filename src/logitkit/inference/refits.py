@@ -12,9 +12,10 @@ from logitkit import progress
 from logitkit.data.threads import map_in_order
 from logitkit.errors import ConvergenceError
 from logitkit.fitting.record import with_reference
-from logitkit.inference.covariance import to_raw
+from logitkit.inference.covariance import information_root, to_raw
 from logitkit.inference.training import Fitted
 from logitkit.loss import Loss
+from logitkit.solvers.loop import TRUSTED_SHIFT
 from logitkit.solvers.refit import Minimum, Origin, Refit
 from logitkit.typedefs import Array
 
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 SETTLED = 2e-7
 # Up to this many multiplications, a Hessian costs less than the steps that it saves.
 _CHEAP_HESSIAN = 400_000
+_TOUCHY_SHIFT = 5.0
 
 
 class Space(NamedTuple):
@@ -37,20 +39,23 @@ class Refits:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, loss, point = fitted, fitted.optimum.loss, fitted.point
         self._hessian_cost = loss.rows.cells * len(point.theta) * loss.rows.n_scores
-        is_cheap = self._hessian_cost < _CHEAP_HESSIAN
-        origin = Origin.at(fitted.objective, point, loss.pinned, is_cheap or fitted.fit.firth)
+        origin = Origin.at(fitted.objective, point, loss.pinned, renew=fitted.fit.firth)
+        if not fitted.fit.firth and (
+            self._hessian_cost < _CHEAP_HESSIAN or _is_touchy(loss, origin)
+        ):
+            origin = _careful(loss, origin)
         # Holding a finite coefficient stops no row from reaching its limit, so these stay there.
         self.near = Space(origin, loss, _raw_functions(loss, len(point.theta)))
         step = -origin.inverse.dot(point.gradient)
         self.theta, self.least = point.theta + step, point.loss + point.gradient.dot(step) / 2
-        self._null_loss = self.least + (fitted.fit.null_deviance - fitted.fit.deviance) / 2
+        self._null_loss = self.least + (fitted.fit.null_deviance - fitted.fit.deviance) / 2 + 10
 
     @cached_property
     def far(self) -> Space:
         """For holding an infinite coefficient: all rows count. Its origin is the null model."""
         loss, theta = self.fitted.without_limits(self.fitted.problem.null.theta)
         origin = Origin.at(loss, loss.evaluate(theta, hessian=True), loss.pinned, renew=True)
-        return Space(origin, loss, _raw_functions(loss, len(theta)))
+        return Space(_careful(loss, origin), loss, _raw_functions(loss, len(theta)))
 
     @cached_property
     def way_out(self) -> tuple[Array, Array]:
@@ -73,14 +78,18 @@ class Refits:
         if len(functions) > 1 and space.loss.basis is not None:
             functions = np.linalg.qr(functions.T)[0].T
         refit = Refit(space.origin, functions)
-        loss = refit.move_to(refit.predicted(np.zeros(len(functions))))
+        found = None
         # The quadratic model can be far out for a strong term; the null model never is.
-        if not loss < self._null_loss:
-            null = self._theta_of(space, self.fitted.problem.null.theta)
+        if refit.move_to(refit.predicted(np.zeros(len(functions)))) < self._null_loss:
+            found = refit.minimise(lambda _: SETTLED / 10)
+        if found is None:
+            holds_intercept = combinations[:, :: self.fitted.fit.coef.shape[-1]].any()
+            is_held = holds_intercept and space.loss.rows.intercept
+            null = self._theta_of(space, self.fitted.problem.null.theta * (not is_held))
             null -= np.linalg.lstsq(space.loss.unpinned(functions.copy()), functions @ null)[0]
-            other = Refit(space.origin, functions)
-            refit = refit if loss < other.move_to(null) else other
-        found = reached(refit.minimise(lambda _: SETTLED / 10))
+            refit = Refit(space.origin, functions)
+            refit.move_to(null)
+            found = reached(refit.minimise(lambda _: SETTLED / 10))
         return max(2 * (found.loss - self.least), 0.0)
 
     def each(
@@ -109,6 +118,24 @@ def reached(minimum: Minimum | None) -> Minimum:
             "or hold extreme values; Wald intervals and tests need no refit."
         )
     return minimum
+
+
+def _is_touchy(loss: Loss, origin: Origin) -> bool:
+    """Whether one standard error moves some score so far that the Hessian cannot be carried."""
+    spreads = np.linalg.norm(loss.centred(information_root(loss, origin.point.hessian)), axis=0)
+    return bool((spreads * loss.rows.moments()[2]).max() > _TOUCHY_SHIFT)
+
+
+def _careful(loss: Loss, origin: Origin) -> Origin:
+    """Newton's method, which believes a decrement only as the main fit does."""
+    largest = loss.rows.moments()[2]
+
+    def is_short(theta: Array, step: Array) -> bool:
+        if np.abs(loss.centred(step)).dot(largest).sum() < TRUSTED_SHIFT:
+            return True
+        return loss.largest_shift(theta, step, TRUSTED_SHIFT) < TRUSTED_SHIFT
+
+    return origin._replace(renew=True, is_short=is_short)
 
 
 def _raw_functions(loss: Loss, size: int) -> Array:

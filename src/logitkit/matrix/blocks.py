@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from logitkit.matrix import Block, Matrix
 from logitkit.matrix.dense import Dense
 from logitkit.typedefs import Array
 
+if TYPE_CHECKING:
+    from logitkit.matrix.sparse import Sparse
+
 _PIECE_CELLS = 250_000
+_LOOKUP_COST = 4  # in multiplications
 
 
 def as_block(X: Matrix, intercept: bool) -> Block:
@@ -25,6 +29,10 @@ def row_forms(X: Block, root: Array) -> Array:
 
     With a row per class in each row of `root`, the result is classes × classes × rows.
     """
+    if not isinstance(X, Dense) and root.ndim == 2 and len(X) > len(root):
+        width = int(np.diff(X.starts).max())
+        if 0 < _LOOKUP_COST * width * (width + len(X.dense_at)) < X.size / len(X) * len(root):
+            return _forms_by_lookup(X, root, width)
     flat, height = root.reshape(-1, root.shape[-1]), _PIECE_CELLS * root.shape[-1] // root.size + 64
     forms = np.empty((*root.shape[1:-1], *root.shape[1:-1], len(X)))
     for first in range(0, len(X), height):
@@ -32,6 +40,21 @@ def row_forms(X: Block, root: Array) -> Array:
         scores = part.product(flat).reshape(*root.shape[:-1], -1)
         pattern = "ji,ji->i" if root.ndim == 2 else "jki,jli->kli"
         forms[..., first : first + height] = np.einsum(pattern, scores, scores)
+    return forms
+
+
+def _forms_by_lookup(X: Sparse, root: Array, width: int) -> Array:
+    """With few entries in a row, each pair of them is looked up in V."""
+    csr, of_entries = X.csr, root[:, X.shift :]
+    # Dense columns may be far from centred, so they go through the root and lose no digits.
+    axes, triangle = np.linalg.qr(root[:, X.dense_at])
+    own, shared = X.dense.product(triangle), (csr @ of_entries.T.dot(axes)).T
+    forms: Array = np.einsum("ji,ji->i", own, own + 2 * shared)
+    places = csr.indptr[:-1] + np.arange(width)[:, None]
+    data = csr.data.take(places, mode="clip") * (places < csr.indptr[1:]).astype(np.float64)
+    indices, among = csr.indices.take(places, mode="clip"), of_entries.T.dot(of_entries)
+    for values, columns in zip(data, indices, strict=True):
+        forms += values * np.einsum("ji,ji->i", data, among[columns, indices])
     return forms
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from logitkit.loss import Point
 from logitkit.solvers.loop import Differentiable
 from logitkit.typedefs import Array
@@ -11,6 +13,7 @@ from logitkit.typedefs import Array
 _SUFFICIENT_DECREASE = 1e-4
 _ROUNDING = 1e-9
 _MAX_TRIALS = 60
+_SETTLED = 1e-10
 
 # On the exponential tail of a well-predicted row, a full Newton step leaves 1/e of the slope.
 _TAIL_SLOPE = 0.3
@@ -36,7 +39,9 @@ def backtrack(
         if new_slope <= -0.5 * slope and rise <= _ROUNDING * point.loss + 1e-6:
             return trial
         # Where the two tangents meet: the minimum itself, if the loss has a sharp bend.
-        meeting = (length * new_slope - rise) / (new_slope - slope) if new_slope > 0 else math.inf
+        meeting = (
+            (length * new_slope - rise) / (new_slope - slope) if new_slope > 0 > slope else math.inf
+        )
         if math.isfinite(meeting):
             length = min(max(meeting, least_share * length), 0.5 * length)
         else:
@@ -54,3 +59,8 @@ def extend(loss: Differentiable, point: Point, direction: Array, slope: float) -
             break
         point = trial
     return point
+
+
+def without_rounding(step: Array, theta: Array) -> Array:
+    """Rounding in the settled coefficients would hide the slope of the others."""
+    return np.where(np.abs(step) < _SETTLED * np.abs(theta), 0.0, step)

@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.loss import Point
 from logitkit.matrix.cholesky import Cholesky
-from logitkit.solvers.line_search import backtrack, extend
+from logitkit.solvers.line_search import backtrack, extend, without_rounding
 from logitkit.solvers.loop import PROMISED_ERROR, TRUSTED_SHIFT, Smooth, State, Status
 from logitkit.typedefs import Array
 
@@ -18,7 +18,6 @@ _AIM = PROMISED_ERROR / 50
 _NEAR = 1e-4
 _DRIFT_SHIFT = 0.5
 _MAX_R_SQUARED = 0.5
-_SETTLED = 1e-10
 _DAMPING = 1e-9
 
 
@@ -49,8 +48,7 @@ def newton(
             if shift > _DRIFT_SHIFT and not persist:
                 yield State(point.theta, point.loss, Status.DRIFTING)
             if shift > _DRIFT_SHIFT:
-                # Rounding in the settled coefficients would hide the slope of the others.
-                step[np.abs(step) < _SETTLED * np.abs(point.theta)] = 0.0
+                step = without_rounding(step, point.theta)
                 decrement = -float(point.gradient.dot(step))
         yield State(point.theta, point.loss)
 

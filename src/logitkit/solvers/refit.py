@@ -14,14 +14,17 @@ import numpy as np
 
 from logitkit.loss import Point
 from logitkit.matrix.cholesky import Cholesky
-from logitkit.solvers.line_search import backtrack, extend
+from logitkit.solvers.line_search import backtrack, extend, without_rounding
 from logitkit.solvers.loop import Differentiable
 from logitkit.typedefs import Array
 
 _MAX_STEPS = 300
 # The Hessian is renewed if two steps divide the decrement by less than this.
 _SLOW_GAIN = 10.0
-_DAMPING = 1e-13
+_DAMPING, _GROWTH = 1e-13, [100.0**power for power in range(9)]
+_TAIL_STEPS, _TAIL_END = 12, 1e-60
+# A stand-in for the Hessian is corrected by the last step, if that changed the loss this little.
+_NEAR_LOSS = 0.1
 
 
 class Minimum(NamedTuple):
@@ -39,12 +42,14 @@ class Origin(NamedTuple):
     inverse: Array
     pinned: Array | None
     renew: bool  # whether to take the Hessian at every step
+    # Whether a step from a theta moves no score far. A small decrement means nothing without.
+    is_short: Callable[[Array, Array], bool] | None = None
 
     @classmethod
     def at(
         cls, objective: Differentiable, point: Point, pinned: Array | None, renew: bool
     ) -> Origin:
-        return cls(objective, point, _inverse(point.hessian, point.hessian, pinned), pinned, renew)
+        return cls(objective, point, _inverse(point.hessian, pinned), pinned, renew)
 
 
 class Refit:
@@ -52,8 +57,8 @@ class Refit:
         """`functions` has a row for each; they must be independent."""
         self._origin, self._functions = origin, functions
         self._point, self._inverse = origin.point, origin.inverse
-        self.steps = 0
         self._is_newton = origin.renew and origin.objective.is_convex
+        self.steps = 0
 
     def predicted(self, values: Array) -> Array:
         """Where the quadratic model has its minimum, given the functions' values."""
@@ -68,26 +73,51 @@ class Refit:
 
     def minimise(self, enough: Callable[[float], float]) -> Minimum | None:
         """Stops at a decrement of `enough(loss)`. None if it cannot get there."""
-        objective, renew = self._origin.objective, self._origin.renew
         older = old = math.inf
         for _ in range(_MAX_STEPS):
             if not math.isfinite(self._point.loss):
                 break
-            point, (model, step, decrement) = self._point, self._model()
-            if abs(decrement) < enough(model.loss):
-                return model
-            is_slow = _SLOW_GAIN * decrement > older
-            older, old = old, decrement
-            reached = backtrack(objective, point, step, -decrement, renew or is_slow)
-            if reached is None and point.hessian is not None:
+            model, step, decrement = self._model()
+            if abs(decrement) < (aim := enough(model.loss)):
+                if not self._finds_more(step, decrement, aim):
+                    return model
+            elif not self._advance(step, decrement, _SLOW_GAIN * decrement > older):
                 break
-            if reached is not None and decrement < 1:
-                reached = extend(objective, reached, step, -decrement)
-            if reached is None or (reached.hessian is None and (renew or is_slow)):
-                reached = objective.evaluate((reached or point).theta, hessian=True)
-            self._update(reached)
-            self.steps += 1
+            older, old = old, decrement
         return None
+
+    def _advance(self, step: Array, decrement: float, is_slow: bool) -> bool:
+        """False if there is no way down."""
+        objective, point = self._origin.objective, self._point
+        renew = self._origin.renew or is_slow
+        reached = backtrack(objective, point, step, -decrement, renew) if decrement > 0 else None
+        if reached is None and point.hessian is not None:
+            return False
+        if reached is not None and decrement < 1:
+            reached = extend(objective, reached, step, -decrement)
+        if reached is None or (renew and reached.hessian is None):
+            reached = objective.evaluate((reached or point).theta, hessian=True)
+        self._update(reached)
+        self.steps += 1
+        return True
+
+    def _finds_more(self, step: Array, decrement: float, aim: float) -> bool:
+        """Goes out along the tail of rows that still move, and comes back if that gains nothing.
+
+        A row with a huge value hides the slope of the others until it is far out on its tail.
+        """
+        is_short, settled = self._origin.is_short, (self._point, self._inverse)
+        for _ in range(_TAIL_STEPS):
+            if is_short is None or decrement < _TAIL_END or is_short(self._point.theta, step):
+                break
+            step = without_rounding(step, self._point.theta)
+            if not self._advance(step, -float(self._point.gradient.dot(step)), is_slow=True):
+                break
+            model, step, decrement = self._model()
+            if model.loss < settled[0].loss - 10 * aim:
+                return True
+        self._point, self._inverse = settled
+        return False
 
     @cached_property
     def _stiffening(self) -> Array:
@@ -103,10 +133,7 @@ class Refit:
         point, functions = self._point, self._functions
         along = self._inverse.dot(functions.T)
         among = functions.dot(along)
-        if len(among) > 1:
-            tangents = along.dot(_inverse(among, among, None))
-        else:
-            tangents = along / among.ravel()
+        tangents = along.dot(_inverse(among, None)) if len(among) > 1 else along / among.ravel()
         slopes = point.gradient.dot(tangents)
         free = point.gradient - slopes.dot(functions)
         step = -self._inverse.dot(free)
@@ -116,27 +143,27 @@ class Refit:
         return model, step, decrement
 
     def _update(self, point: Point) -> None:
-        origin, last, self._point = self._origin, self._point, point
+        last, self._point = self._point, point
         if not math.isfinite(point.loss):
             return
         if point.hessian is not None:
             hessian = point.hessian + self._stiffening if self._is_newton else point.hessian
-            self._inverse = _inverse(hessian, origin.point.hessian, origin.pinned)
-            if origin.objective.is_convex:
+            self._inverse = _inverse(hessian, self._origin.pinned)
+            if self._origin.objective.is_convex or abs(point.loss - last.loss) > _NEAR_LOSS:
                 return
         step, change = point.theta - last.theta, point.gradient - last.gradient
         turned, curvature = self._inverse.dot(change), float(step.dot(change))
-        is_far = point.hessian is not None and abs(point.loss - last.loss) > 0.1
-        if curvature > 0 and not is_far:  # BFGS, as a product of rank two
+        if curvature > 0:  # BFGS, as a product of rank two
             other = ((1 + change.dot(turned) / curvature) / 2 * step - turned) / curvature
             pair = np.array([step, other])
             self._inverse = self._inverse + pair.T.dot(pair[::-1])
 
 
-def _inverse(hessian: Array, usual: Array, pinned: Array | None) -> Array:
+def _inverse(hessian: Array, pinned: Array | None) -> Array:
     """Where rows run off to their limits the curvature vanishes, and a trace of damping stays."""
-    floor = _DAMPING * np.maximum(hessian.diagonal(), usual.diagonal()) + 1e-290
-    for growth in 100.0 ** np.arange(9):
+    diagonal = hessian.diagonal()
+    floor = np.where(diagonal > 1e-200, _DAMPING * diagonal, _DAMPING)
+    for growth in _GROWTH:
         if (factor := Cholesky(hessian + np.diag(growth * floor))).exists:
             break
     inverse = factor.inverse()
