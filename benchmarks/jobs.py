@@ -96,7 +96,7 @@ def main():
     seed = parser.parse_args().seed
     warnings.simplefilter("ignore")
     flights = pd.read_csv(SHARED / "flights.csv.gz")
-    adult = pd.read_csv(SHARED / "adult.csv.gz", keep_default_na=False).drop(columns="split")
+    adult = pd.read_csv(SHARED / "adult.csv.gz").drop(columns="split").dropna()
 
     print("| job | peer | its time | logitkit | ratio | target |\n" + "| --- " * 6 + "|")
     sample = pd.read_csv(ROOT / "examples" / "flights.csv")
@@ -122,7 +122,7 @@ def main():
     formula, like = "late ~ dest + hour", without_pure_levels(flights, "late", ["dest"])
     separation("flights, with a separated destination", formula, flights, formula, like)
     like = without_pure_levels(adult, "over_50k", adult.select_dtypes(exclude="number"))
-    name = "adult, with aliased columns and separated levels"
+    name = "adult, with an aliased column and a separated level"
     separation(name, "over_50k ~ .", adult, "over_50k ~ . - education_num", like)
     rng, n = np.random.default_rng(seed), 200_000
     levels = pd.Categorical(rng.zipf(1.3, n) % 1000)

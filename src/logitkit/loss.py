@@ -32,6 +32,7 @@ class Point(NamedTuple):
     loss: float
     gradient: Array
     hessian: Any  # None unless asked for
+    inverse: Any = None  # of the Hessian, if it has been needed already
 
 
 @dataclass(frozen=True, slots=True)

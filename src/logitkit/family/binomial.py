@@ -77,7 +77,9 @@ class Binomial:
         return product
 
     def curvature_slope(self, z: Array, forms: Array) -> Array:
-        slope: Array = -np.tanh(z / 2) * self.curvature(z) * forms
+        small = decay(z)
+        slope: Array = np.copysign(small * (1.0 - small), -z) * forms / (1.0 + small) ** 2
+        slope /= 1.0 + small
         return slope
 
     def pair_weights(self, curvature: Array) -> Array:

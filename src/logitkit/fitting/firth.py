@@ -38,7 +38,8 @@ class Jeffreys:
         factor = Cholesky(point.hessian)
         if not (factor.exists and math.isfinite(point.loss)):
             return point._replace(loss=math.inf, gradient=np.full(len(theta), math.nan))
-        coef, root = loss.centred(theta), loss.centred(loss.unpinned(factor.inverse_root()))
+        inverse_root = loss.unpinned(factor.inverse_root())
+        coef, root = loss.centred(theta), loss.centred(inverse_root)
 
         def slope(batch: Batch) -> Array:
             """Of ln det H, which is the trace of H⁻¹ times the slope of H."""
@@ -46,8 +47,8 @@ class Jeffreys:
             return batch.X.transposed_product(batch.weighted(per_row))
 
         pull = loss.unpinned(loss.solver_gradient(loss.rows.reduce(slope)))
-        value = point.loss - factor.log_determinant() / 2
-        return Point(theta, value, point.gradient - pull / 2, point.hessian)
+        value, inverse = point.loss - factor.log_determinant() / 2, inverse_root.T.dot(inverse_root)
+        return Point(theta, value, point.gradient - pull / 2, point.hessian, inverse)
 
 
 def fit_firth(problem: Problem) -> Optimum:

@@ -163,4 +163,4 @@ class _Search(NamedTuple):
         """There is no use in finding the profile exactly where it is not yet at the target."""
         gap = abs(self._root(loss) - self.target)
         settled = SETTLED * (_FRESH if self.origin.renew else 1)
-        return settled if gap < _NEAR else max(min(4 * gap**2, gap / 20, 0.01), settled)
+        return settled if gap < _NEAR else min(gap / 2, 0.02)

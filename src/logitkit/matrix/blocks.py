@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from logitkit.matrix import Block, Matrix
-from logitkit.matrix.dense import Dense
+from logitkit.matrix.dense import TINY_PRODUCT, Dense
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
     from logitkit.matrix.sparse import Sparse
 
-_PIECE_CELLS = 250_000
+_PIECE_CELLS, _FEW_ROWS = 250_000, 250
 _LOOKUP_COST = 4  # in multiplications
 
 
@@ -34,6 +34,8 @@ def row_forms(X: Block, root: Array) -> Array:
         if 0 < _LOOKUP_COST * width * (width + len(X.dense_at)) < X.size / len(X) * len(root):
             return _forms_by_lookup(X, root, width)
     flat, height = root.reshape(-1, root.shape[-1]), _PIECE_CELLS * root.shape[-1] // root.size + 64
+    if isinstance(X, Dense) and root.size * _FEW_ROWS <= TINY_PRODUCT:
+        height = TINY_PRODUCT // root.size  # BLAS has a faster way with these
     forms = np.empty((*root.shape[1:-1], *root.shape[1:-1], len(X)))
     for first in range(0, len(X), height):
         part = X if len(X) <= height else X[first : first + height]

@@ -11,7 +11,7 @@ from logitkit.typedefs import Array
 
 # Up to this width NumPy's loops along a row are too short to be fast.
 _NARROW = 24
-_TINY_PRODUCT = 1_000_000
+TINY_PRODUCT = 1_000_000
 
 
 class Dense:
@@ -72,7 +72,7 @@ class Dense:
         """Xᵀ diag(weights) X, of the columns X @ basis if a basis is given."""
         values = self.values
         # On a tiny batch BLAS's general product beats its symmetric one, and needs no root.
-        if basis is None and not self._single and values.size * values.shape[1] <= _TINY_PRODUCT:
+        if basis is None and not self._single and values.size * values.shape[1] <= TINY_PRODUCT:
             gram: Array = (values.T * weights).dot(values)
             return gram
         scaled = self._weighted(weights, basis)

@@ -56,7 +56,7 @@ class ProximalNewton:
             yield State(self.point.theta, self.point.loss, Status.NOT_FINITE)
         last_gain = math.inf
         while True:
-            theta, value, _, _ = point = self.point
+            theta, value, _, *_ = point = self.point
             wanted, complete = _working_set(point, penalty, self.loss.rows.n_rows)
             if not len(wanted):
                 yield State(theta, value, Status.CONVERGED)
@@ -215,7 +215,7 @@ class ProximalNewton:
 
     def _search(self, target: Array, penalty: Penalty) -> Point | None:
         """The target if it lowers the objective, else a point on the way there."""
-        theta, value, gradient, _ = self.point
+        theta, value, gradient, *_ = self.point
         step, length = target - theta, 1.0
         slope = min(float(gradient.dot(step)) + penalty.change(theta, target), 0.0)
         while length > 1e-18 and step.any():

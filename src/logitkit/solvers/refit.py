@@ -148,7 +148,8 @@ class Refit:
             return
         if point.hessian is not None:
             hessian = point.hessian + self._stiffening if self._is_newton else point.hessian
-            self._inverse = _inverse(hessian, self._origin.pinned)
+            is_known = point.inverse is not None
+            self._inverse = point.inverse if is_known else _inverse(hessian, self._origin.pinned)
             if self._origin.objective.is_convex or abs(point.loss - last.loss) > _NEAR_LOSS:
                 return
         step, change = point.theta - last.theta, point.gradient - last.gradient
