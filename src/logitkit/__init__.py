@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from logitkit.errors import (
     ConvergenceError,
+    ExportError,
     FileError,
     FormulaError,
     InferenceError,
     InputError,
     LogitkitError,
     LogitkitWarning,
+    MissingExtraError,
     SeparationError,
 )
 
@@ -32,6 +34,7 @@ __all__ = [
     "ChiSquared",
     "ConvergenceError",
     "CrossValidation",
+    "ExportError",
     "FileError",
     "FormulaError",
     "GradientDescent",
@@ -42,6 +45,7 @@ __all__ = [
     "LogisticRegressionCV",
     "LogitkitError",
     "LogitkitWarning",
+    "MissingExtraError",
     "Model",
     "Objective",
     "Path",

@@ -34,6 +34,14 @@ class NonFiniteError(InputError):
         super().__init__(message)
 
 
+class MissingExtraError(LogitkitError, ImportError):
+    """A feature needs a library that is not installed."""
+
+
+class ExportError(LogitkitError):
+    """The model has a part that the format cannot express."""
+
+
 class InferenceError(LogitkitError):
     """The statistic asked for would not be valid for this model."""
 
