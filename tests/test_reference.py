@@ -9,7 +9,6 @@ import statsmodels.formula.api as smf
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
 from oracles import ElasticNet, path_coefs
-from sklearn.metrics import roc_auc_score
 
 import logitkit as lk
 
@@ -102,15 +101,12 @@ def test_influence_rank_and_area_under_the_curve(shared, glm):
         assert_allclose(rows.hat[:10], expected["hat_first10"], rtol=1e-4, atol=1e-10)
         assert_allclose(rows.cooks[:10], expected["cooks_first10"], rtol=1e-4, atol=1e-10)
         assert_allclose((rows.deviance**2).sum(), expected["deviance"], rtol=1e-9)
-    frame = pd.read_csv(shared / "reference" / case["data"]).iloc[rows.index]
-    outcome = frame[case["formula"].split(" ~ ")[0]]
-    counts = frame[size] if (size := case.get("weights") or case.get("trials")) else 1
-    events = outcome if "trials" in case else counts * (outcome == case["positive"])
-    labels, scores = np.repeat([1, 0], len(rows)), np.tile(rows.probability.round(12), 2)
-    area = roc_auc_score(labels, scores, sample_weight=np.append(events, counts - events))
-    assert_allclose(area, expected["auc"], atol=1e-4)
+    for found in (model.evaluate(), model.evaluate(shared / "reference" / case["data"])):
+        assert (found.rows, found.auc) == ("training", pytest.approx(expected["auc"], abs=1e-6))
     if "trials" in case:
-        single = lk.fit(np.tile(frame.age, 2), labels, weights=np.append(events, counts - events))
+        frame = pd.read_csv(shared / "reference" / case["data"])
+        counts = np.append(frame.menarche, frame.total - frame.menarche)
+        single = lk.fit(np.tile(frame.age, 2), np.repeat([1, 0], len(frame)), weights=counts)
         assert_allclose(model.loglik - single.loglik, expected["log_binomial_coefficients"])
 
 

@@ -20,6 +20,7 @@ from logitkit.errors import (
 
 if TYPE_CHECKING:
     from logitkit.api import fit
+    from logitkit.inference.evaluation import Evaluation
     from logitkit.inference.hypotheses import ChiSquared
     from logitkit.likelihood import Objective, objective
     from logitkit.model import Model, compare, load
@@ -34,6 +35,7 @@ __all__ = [
     "ChiSquared",
     "ConvergenceError",
     "CrossValidation",
+    "Evaluation",
     "ExportError",
     "FileError",
     "FormulaError",
@@ -66,6 +68,7 @@ _HOMES = {
     "load": "model",
     "Model": "model",
     "compare": "model",
+    "Evaluation": "inference.evaluation",
     "ChiSquared": "inference.hypotheses",
     "path": "paths",
     "Path": "paths",

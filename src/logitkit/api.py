@@ -10,7 +10,7 @@ from logitkit.errors import InputError
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import Options
 from logitkit.inference.covariance import Covariance
-from logitkit.inference.results import Results
+from logitkit.inference.results import Results, RowColumns
 from logitkit.inference.training import Training
 from logitkit.model import Model
 from logitkit.request import read_request
@@ -94,18 +94,19 @@ def fit(
     >>> model.predict({"dose": [1, 4]}).tolist()
     [0, 1]
     """
-    design, options = read_request(locals())
+    given = dict(locals())
+    design, options = read_request(given)
     if cluster is not None and options.alpha:
         raise InputError("cluster is for standard errors, which a penalised model does not have.")
-    model = fit_design(design, options)
+    model = fit_design(design, options, RowColumns.of(given))
     return model if cluster is None else model.with_cov(cluster=cluster)
 
 
-def fit_design(design: Design, options: Options) -> Model:
+def fit_design(design: Design, options: Options, columns: RowColumns) -> Model:
     """The part that all doors share."""
     record, optimum = estimate(design, options)
     results = Results(
         record, design.encoding, design.outcome, Covariance.of(record, optimum, design),
-        Training.of(record, design, options, optimum),
+        Training.of(record, design, options, optimum), columns,
     )  # fmt: skip
     return Model(results, optimum.solution.history)

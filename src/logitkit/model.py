@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,8 +19,10 @@ from logitkit.family import log_probabilities, probabilities
 from logitkit.inference import comparison, diagnostics, effects, prediction, refusals, wald
 from logitkit.inference.effects import Population
 from logitkit.inference.equations import read_hypotheses
+from logitkit.inference.evaluation import Evaluation, Given, evaluate
 from logitkit.inference.hypotheses import ChiSquared, wald_test
 from logitkit.inference.influence import influence
+from logitkit.inference.prevalence import moved
 from logitkit.inference.results import Method, Results
 from logitkit.output import layout
 from logitkit.output.summary import summarise
@@ -367,6 +370,98 @@ class Model:
         bounds = prediction.intervals(self._fit, self._encoding, root, level, data, offset, strict)
         _warn_of_gaps(bounds.T[0], stacklevel=4)
         return bounds
+
+    @checked_call
+    def evaluate(
+        self, data: Any = None, y: Any = None, *, folds: Any = None, groups: Any = None,
+        seed: int = 0, cost_fp: float = 1.0, cost_fn: float = 1.0, level: float = 0.95,
+        weights: Any = None, sampling_weights: Any = None, trials: Any = None, offset: Any = None,
+        missing: str | None = None, invalid: str = "error",
+    ) -> Evaluation:  # fmt: skip
+        """How well the model predicts: AUC, log loss, Brier score, calibration and thresholds.
+
+        Parameters
+        ----------
+        data : table, path or array, optional
+            By default the training rows, on which the figures are optimistic.
+        y : array or str, optional
+            The outcomes, unless the data has the column that the fit used.
+        folds, groups, seed : optional
+            Cross-validate, as `cv` does: each row is scored by a fit to the other folds.
+        cost_fp, cost_fn : float
+            Of a false positive and a false negative, for the cheapest threshold.
+        weights, sampling_weights, trials, offset : str or array, optional
+            By default, the data's columns of the names that the fit used.
+        missing : {"error", "drop"}, optional
+            For rows with gaps. By default they are dropped if the fit dropped any.
+        invalid : {"error", "nan"}
+            "nan" leaves out every row that cannot be scored.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> found = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30]).evaluate()
+        >>> found.rows, round(found.auc, 4), round(found.brier, 4)
+        ('training', 0.75, 0.1875)
+        """
+        given = Given(data, y, weights, sampling_weights, trials, offset, missing, invalid)
+        return evaluate(self._results, given, folds, groups, seed, (cost_fp, cost_fn), level)
+
+    @checked_call
+    def with_prevalence(self, prevalence: Any) -> Model:
+        """The model of a case-control sample, moved to a population with this share of events.
+
+        Past two classes, `prevalence` is a share for each, in a list or a dict.
+
+        Examples
+        --------
+        >>> import logitkit as lk
+        >>> model = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30])
+        >>> model.with_prevalence(0.1).predict_proba([1]).round(4).tolist()
+        [0.25]
+        """
+        results = self._results
+        fit = moved(self._fit, results.outcome, self._encoding.intercept, prevalence)
+        return Model(replace(results, fit=fit))
+
+    @checked_call
+    def report(
+        self, path: str | os.PathLike[str], data: Any = None, y: Any = None, *,
+        title: str | None = None, folds: Any = None, missing: Any = None,
+    ) -> None:  # fmt: skip
+        """Write one HTML file: what the model found, how well it does, and what to beware of.
+
+        The other arguments are `evaluate`'s. It needs the extra ``logitkit[report]``.
+        """
+        from logitkit.report import write_report
+
+        write_report(self, path, data, y, title=title, folds=folds, missing=missing)
+
+    @checked_call
+    def to_sql(self, dialect: str = "duckdb", *, table: str | None = None) -> str:
+        """An SQL expression for the probability or, given a `table`, a query that scores it.
+
+        Parameters
+        ----------
+        dialect : {"duckdb", "sqlite", "postgres"}
+
+        Examples
+        --------
+        >>> import sqlite3, logitkit as lk
+        >>> model = lk.fit([0, 0, 1, 1], [0, 1, 0, 1], weights=[30, 10, 10, 30])
+        >>> query = f"SELECT {model.to_sql('sqlite')} FROM (SELECT 1 AS x0)"
+        >>> round(sqlite3.connect(":memory:").execute(query).fetchone()[0], 4)
+        0.75
+        """
+        from logitkit.output.export.sql import to_sql
+
+        return to_sql(self._results, dialect, table)
+
+    def to_onnx(self) -> Any:
+        """The model as an `onnx.ModelProto`. It needs the extra ``logitkit[onnx]``."""
+        from logitkit.output.export.onnx import to_onnx
+
+        return to_onnx(self._results)
 
     @checked_call
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -25,6 +25,7 @@ from logitkit.fitting.folds import make_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.path.tracing import default_alphas, trace
 from logitkit.fitting.problem import Problem, pose
+from logitkit.inference.results import RowColumns
 from logitkit.model import Model
 from logitkit.output.progress_line import showing_progress
 from logitkit.progress import report
@@ -214,7 +215,9 @@ def cv(
         spread = sizes @ (losses / sizes[:, None] - mean) ** 2 / sizes.sum()
         se = np.sqrt(spread / max(len(sizes) - 1, 1))
         best = order[np.argmin(mean[order])]
-        model = fit_design(design, options._replace(alpha=float(grid[best])))
+        model = fit_design(
+            design, options._replace(alpha=float(grid[best])), RowColumns.of(keywords)
+        )
     alpha_1se = float(grid[mean <= mean[best] + se[best]].max())
     return CrossValidation(grid, mean, se, float(grid[best]), alpha_1se, len(parts), model)
 

@@ -10,6 +10,7 @@ from typer import Option
 import logitkit as lk
 from logitkit.cli.console import say
 from logitkit.cli.data_file import with_data_file
+from logitkit.cli.evaluate import evaluate
 from logitkit.cli.fit import fit
 from logitkit.cli.predict import predict
 
@@ -42,7 +43,7 @@ def _commands(
     """
 
 
-for command in (fit, predict):
+for command in (fit, predict, evaluate):
     app.command()(with_data_file(command))
 
 

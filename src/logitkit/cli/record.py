@@ -54,11 +54,11 @@ class Findings(NamedTuple):
             record["cv"] = {name: json_numbers(getattr(self.search, name)) for name in _OF_SEARCH}
         for name, side in (("margins", self.margins), ("drop1", self.drop1)):
             if side is not None:
-                record[name] = _by_column(side) | side.attrs
+                record[name] = by_column(side) | side.attrs
         return json.dumps(record)
 
 
-def _by_column(table: pd.DataFrame) -> dict[str, Any]:
+def by_column(table: pd.DataFrame) -> dict[str, Any]:
     from logitkit.output.model_file import json_numbers
 
     return {

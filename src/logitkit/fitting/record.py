@@ -58,6 +58,7 @@ class Fit:
     firth: bool = False
     n_trials: float = 0.0  # if the outcome counts successes
     saturated_loss: float = 0.0
+    prevalence: tuple[float, ...] = ()  # the `shares` that the intercept has been moved to
 
     @property
     def rank(self) -> int:
@@ -74,6 +75,22 @@ class Fit:
     @property
     def bic(self) -> float:
         return self._criterion(math.log(self.n_used))
+
+    def shares(self) -> np.ndarray:
+        """Of each class in the training rows; of two, the event's is the second."""
+        return np.array(self.class_shares or (1 - self.event_rate, self.event_rate))
+
+    def intercept_shift(self) -> np.ndarray:
+        """What `prevalence` has added to the intercept in each row of `coef`."""
+        logs = np.log(np.array(self.prevalence or self.shares()) / self.shares())
+        if len(logs) == len(self.coef) > 2 and self.coef.ndim == 2:
+            return np.asarray(logs - logs.mean())
+        return np.asarray(logs[1:] - logs[0]).reshape(self.coef.shape[:-1])
+
+    def prevalence_shift(self) -> np.ndarray:
+        """The same, as an addition to scores."""
+        shift = self.intercept_shift()[..., None]
+        return shift if self.alpha else with_reference(shift)
 
     def finite_coef(self) -> np.ndarray:
         """With 0 for a dropped term, and the finite part of an infinite one."""

@@ -22,6 +22,7 @@ from logitkit.errors import InferenceError, InputError, listed, quoted, suggesti
 from logitkit.family.binomial import sigmoid
 from logitkit.inference import wald
 from logitkit.inference.margins import Averages
+from logitkit.inference.prevalence import population_weights
 from logitkit.inference.results import Results
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
@@ -103,7 +104,7 @@ def _averages(
             raise InputError("offset and weights belong to data, which was not given.")
         with results.training.rows(purpose, ", or pass the rows to average over as data") as fitted:
             X, columns, design = fitted.design.X, fitted.design.columns, fitted.design
-            weights, offset = design.response.weights, design.offset
+            weights, offset = population_weights(fit, design.response), design.offset
             yield Averages(fit, encoding, X, columns, weights, offset, root), columns, note
         return
     with np.errstate(all="ignore"):

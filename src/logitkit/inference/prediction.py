@@ -75,15 +75,17 @@ def intervals(
     return bounds
 
 
+def log_odds_against_the_rest(scores: Array, k: int) -> Array:
+    others = np.delete(scores, k, axis=0)
+    top = others.max(axis=0)
+    return np.asarray(scores[k] - top - np.log(np.exp(others - top).sum(axis=0)))
+
+
 def _against_the_rest(scores: Array, covariances: Array) -> tuple[Array, Array]:
     """The log odds of each class against all others, and their variances."""
     log_odds, variances = np.empty((2, *scores.shape))
     for k in range(len(scores)):
-        others = scores.copy()
-        others[k] = -math.inf
-        top = others.max(axis=0)
-        log_odds[k] = scores[k] - top - np.log(np.exp(others - top).sum(axis=0))
-        gradient = -softmax(others)
-        gradient[k] = 1.0
+        log_odds[k] = log_odds_against_the_rest(scores, k)
+        gradient = np.insert(-softmax(np.delete(scores, k, axis=0)), k, 1.0, axis=0)
         variances[k] = np.einsum("ki,kli,li->i", gradient, covariances, gradient)
     return log_odds, variances

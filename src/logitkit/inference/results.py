@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -35,6 +36,22 @@ class Uncertainty(NamedTuple):
     note: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class RowColumns:
+    """The columns that a fit took these from, if it was given names. The model file stores it."""
+
+    weights: str | None = None
+    trials: str | None = None
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> RowColumns:
+        weights, sampling, trials = (
+            name if isinstance(name := keywords.get(role), str) else None
+            for role in ("weights", "sampling_weights", "trials")
+        )
+        return cls(weights or sampling, trials)
+
+
 @dataclass
 class Results:
     fit: Fit
@@ -42,6 +59,7 @@ class Results:
     outcome: Outcome
     covariance: Covariance
     training: Training
+    row_columns: RowColumns
     firth_profile: Profile | None = None  # at the usual level, once it has been needed
 
     def coefficient_classes(self) -> list[Label]:
@@ -65,9 +83,9 @@ class Results:
             and level == USUAL_LEVEL
             and not self.covariance.is_robust
         ):
-            return self.firth_profile.intervals.copy()
+            return self._moved(self.firth_profile.intervals)
         with self._rows_for_profile(level) as fitted:
-            return profile.intervals(fitted, level)
+            return self._moved(profile.intervals(fitted, level))
 
     def uncertainty(self, level: float, asked: str | None) -> Uncertainty:
         """A method that is asked for is given or refused; the default is given as far as can be."""
@@ -80,7 +98,10 @@ class Results:
                 with np.errstate(all="ignore"):
                     return Uncertainty(se, coef / se, wald.interval(coef, se, level), method, None)
             found = self._profile(level)
-            return Uncertainty(se, found.z.copy(), found.intervals.copy(), method, None)
+            z = found.z.copy()
+            if self.fit.prevalence:  # the test was of the sample's intercept
+                z[:: self.fit.coef.shape[-1]] = math.nan
+            return Uncertainty(se, z, self._moved(found.intervals), method, None)
         except (InferenceError, ConvergenceError) as refusal:
             if asked is not None and method == "profile":
                 raise
@@ -111,6 +132,12 @@ class Results:
         with self.training.rows("With robust errors, this") as fitted:
             loss = fitted.optimum.loss
             return to_raw(loss, information_root(loss, fitted.point.hessian))
+
+    def _moved(self, intervals: Array) -> Array:
+        """From those of the fit itself, to any prevalence that it has been moved to."""
+        moved = intervals.copy()
+        moved[:: self.fit.coef.shape[-1]] += self.fit.intercept_shift()[..., None]
+        return moved
 
     def _method(self, asked: str | None) -> Method:
         if asked is None:

@@ -44,6 +44,7 @@ class Fitted(NamedTuple):
     """A fit with its rows at hand."""
 
     fit: Fit
+    options: Options
     optimum: Optimum
     problem: Problem
     point: Point  # of the `objective`; it has a Hessian unless the fit has no standard errors
@@ -168,7 +169,7 @@ class _Source:
                 return None
             if not np.allclose(_separated_probe(optimum), self._probe, rtol=1e-10, atol=0):
                 return None
-        return Fitted(fit, optimum, problem, point)
+        return Fitted(fit, self._options, optimum, problem, point)
 
 
 def is_unchanged(point: Point, fitted_loss: float) -> bool:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -24,7 +24,7 @@ from logitkit.errors import FileError, first_line
 from logitkit.fitting.record import Fit, Limit
 from logitkit.inference.covariance import Covariance, Spread
 from logitkit.inference.profile import Profile
-from logitkit.inference.results import Results
+from logitkit.inference.results import Results, RowColumns
 from logitkit.inference.sandwich import Sandwich
 from logitkit.inference.training import RowChecksums, Training
 from logitkit.output.atomic import replacing
@@ -45,6 +45,7 @@ class Contents:
     sandwich: Sandwich | None = None
     firth_profile: Profile | None = None
     rows: RowChecksums | None = None
+    row_columns: RowColumns = field(default_factory=RowColumns)
 
     @property
     def encoding(self) -> Encoding:
@@ -61,7 +62,7 @@ def write(path: str | os.PathLike[str], results: Results) -> None:
     matrix, root = covariance.settle() or (None, None)
     contents = Contents(
         encoding.terms(), results.outcome, results.fit, formula, array, matrix, root,
-        covariance.choice, results.firth_profile, results.training.checksums(),
+        covariance.choice, results.firth_profile, results.training.checksums(), results.row_columns,
     )  # fmt: skip
     fields = {
         "format": FORMAT,
@@ -84,7 +85,7 @@ def read(path: str | os.PathLike[str]) -> Results:
     covariance = Covariance(saved.fit, spread, saved.sandwich)
     return Results(
         saved.fit, saved.encoding, saved.outcome, covariance, Training(saved.rows),
-        saved.firth_profile,
+        saved.row_columns, saved.firth_profile,
     )  # fmt: skip
 
 
@@ -167,6 +168,10 @@ def _check(contents: Contents) -> None:
     _require(
         all(len(alias.multiples) in (0, len(alias.repeats)) for alias in fit.aliases),
         "an alias has the wrong number of multiples",
+    )
+    _require(
+        len(fit.prevalence) in (0, len(classes)) and min(*fit.shares(), *fit.prevalence) > 0,
+        "the shares of the classes are not all above 0",
     )
     _require(fit.n_used > 0, "it was fitted on no rows")
     cov = contents.covariance

@@ -183,6 +183,10 @@ def _description(fit: Fit, encoding: Encoding, outcome: Outcome) -> list[str]:
     else:
         event, other = outcome.classes[outcome.event], outcome.classes[1 - outcome.event]
         lines.append(f"{rows}. The event is {event} ({share}); the other outcome is {other}.")
+    if fit.prevalence:
+        shares = fit.prevalence if outcome.event is None else fit.prevalence[1:]
+        moved = _joined([f"{100 * share:.3g}%" for share in shares])
+        lines.append(f"The intercept is moved to a prevalence of {moved}.")
     if fit.n_missing:
         lines.append(f"Left out: {counted(fit.n_missing, 'row')} with missing values.")
     if encoding.offset is not None:

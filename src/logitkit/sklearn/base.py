@@ -27,6 +27,7 @@ from logitkit.design.tables import per_row_numbers
 from logitkit.errors import InputError, InputTypeError, LogitkitError, listed, quoted
 from logitkit.family import log_probabilities, probabilities
 from logitkit.fitting.options import Options
+from logitkit.inference.results import RowColumns
 from logitkit.typedefs import Array
 
 _SIDES = np.array([-1.0, 1.0])
@@ -140,7 +141,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options = Options(strength / training.total, l1_ratio, False, allow_separation=True)
         # An ensemble gives each member its own copy of X, which a reference would keep alive.
         design = training.design._replace(reread=None) if strength else training.design
-        self.model_ = model = fit_design(design, options)
+        self.model_ = model = fit_design(design, options, RowColumns())
         if model.infinite:
             warnings.warn(
                 f"The data are separated through {listed(model.infinite)}, so no finite optimum "

@@ -1,0 +1,71 @@
+"""Moves a model from a sample that was drawn by outcome to a population of known shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from logitkit.design.columns import positions
+from logitkit.design.response import Outcome, Response
+from logitkit.errors import InferenceError, InputError, listed, quoted
+from logitkit.fitting.record import Fit
+from logitkit.typedefs import Array
+
+
+def moved(fit: Fit, outcome: Outcome, intercept: bool, prevalence: Any) -> Fit:
+    """Drawing by outcome multiplies every row's odds by one factor, so only the intercept moves."""
+    if not intercept:
+        raise InferenceError("Only a model with an intercept can be moved to another prevalence.")
+    target = replace(fit, prevalence=_shares(outcome, prevalence))
+    shift = target.intercept_shift() - fit.intercept_shift()
+
+    def shifted(coef: Array) -> Array:
+        coef = coef.copy()
+        coef[..., 0] += shift
+        return coef
+
+    limit = fit.limit and replace(fit.limit, finite=shifted(fit.limit.finite))
+    return replace(target, coef=shifted(fit.coef), limit=limit)
+
+
+def class_factors(fit: Fit) -> Array | None:
+    """How many rows of the population each class's training rows stand for, if it was moved."""
+    return np.array(fit.prevalence) / fit.shares() if fit.prevalence else None
+
+
+def population_weights(fit: Fit, response: Response) -> Array | None:
+    factors, y = class_factors(fit), response.y
+    if factors is None:
+        return response.weights
+    own = factors[y.astype(np.intp)] if len(factors) > 2 else factors[0] * (1 - y) + factors[1] * y
+    return np.asarray(own if response.weights is None else own * response.weights)
+
+
+def _shares(outcome: Outcome, given: Any) -> tuple[float, ...]:
+    if outcome.event is not None:
+        if not (isinstance(given, Real) and 0 < float(given) < 1):
+            raise InputError(f"The prevalence must lie between 0 and 1, not {quoted(given)}.")
+        return 1 - float(given), float(given)
+    try:
+        shares = np.array(list(given.values()) if isinstance(given, Mapping) else given, np.float64)
+        if isinstance(given, Mapping):
+            places = positions(given, outcome.classes)
+            shares = (
+                shares[np.argsort(places)]
+                if sorted(places) == [*range(len(places))]
+                else shares[:0]
+            )
+    except (TypeError, ValueError):
+        shares = np.empty(0)
+    if shares.shape != (len(outcome.classes),) or not (
+        shares.min() > 0 and abs(shares.sum() - 1) < 1e-3
+    ):
+        raise InputError(
+            f"The prevalence must give each of {listed(outcome.classes)} a share above 0, in a "
+            "list or a dict, and the shares must sum to 1."
+        )
+    return tuple((shares / shares.sum()).tolist())
