@@ -47,7 +47,8 @@ def estimate(design: Design, options: Options) -> tuple[Fit, Optimum]:
         problem = pose(design, options, penalised=options.alpha > 0)
         optimum = fit_firth(problem) if options.firth else _optimum(problem, options)
         record = _record(problem, options, optimum)
-        if not (options.alpha or options.bounds is None or _respects_bounds(problem, record)):
+        has_only_bounds = options.bounds is not None and not options.alpha
+        if has_only_bounds and not _respects_bounds(problem, record):
             optimum = fit_proximal(problem, 0.0)
             record = _record(problem, options, optimum)
         if record.separating and record.limit is None:

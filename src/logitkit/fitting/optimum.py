@@ -43,7 +43,7 @@ class Optimum(NamedTuple):
 
     loss: Loss
     solution: Solution
-    rank: Rank | None = None  # None if the columns were found independent without a QR
+    rank: Rank | None = None  # None if the columns were found independent without a root
     separation: Separation | None = None
 
 

@@ -21,9 +21,11 @@ from logitkit.typedefs import Array
 _MAX_POINTS, _MAX_LOST = 200, 20
 # Newton's last step from this far off leaves an error of about its square.
 _NEAR = 1.5e-3
-_FLAT, _ASTRAY = 1e-5, 200.0
+_FLAT = 1e-5  # an r below this is rounding
+_ASTRAY = 200.0  # a loss this far above the least is no start
 _NARROW = 1e-8  # of the first stride
-_FRESH = 25  # times better does a fresh Hessian foresee the gain of the last step
+# A fresh Hessian foresees the gain of the last step, so that step may be this much longer.
+_FRESH = 25
 _BENT = 0.5  # squared standard errors
 
 
@@ -125,11 +127,8 @@ class _Search(NamedTuple):
                 n_lost += 1
                 continue
             theta, loss, slopes, tangents = reached(found)
-            value, r, slope = float(self.function.dot(theta)), self._root(loss), float(slopes[0])
-            move = math.inf if r < target else -math.inf
-            if slope > 0 and r > _FLAT:
-                # Newton's step for r or, on the exponential tail of a separated row, for ln r.
-                move = (target - r if 2 * r > target else r * math.log(target / r)) * r / slope
+            value, r = float(self.function.dot(theta)), self._root(loss)
+            move = self._newton_move(r, float(slopes[0]))
             if abs(r - target) < _NEAR * min(target, 1.0) and math.isfinite(move):
                 return np.asarray(theta + move * tangents[:, 0])
             if r < target:
@@ -146,6 +145,13 @@ class _Search(NamedTuple):
             theta, last = theta + move * tangents[:, 0], abs(move) if outside < math.inf else last
             refit.move_to(theta)
         return reached(None).theta
+
+    def _newton_move(self, r: float, slope: float) -> float:
+        """For r or, on the exponential tail of a separated row, for ln r. Endless if P is flat."""
+        target = self.target
+        if not (slope > 0 and r > _FLAT):
+            return math.inf if r < target else -math.inf
+        return (target - r if 2 * r > target else r * math.log(target / r)) * r / slope
 
     def _share_of_stride(self, theta: Array) -> float:
         """Where the rows are all far out, a standard error can be many powers of ten too long."""

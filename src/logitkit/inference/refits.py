@@ -27,6 +27,7 @@ SETTLED = 2e-7
 # Up to this many multiplications, a Hessian costs less than the steps that it saves.
 _CHEAP_HESSIAN = 400_000
 _TOUCHY_SHIFT = 5.0
+_SLACK = 10.0  # by which a start may be worse than the null model
 
 
 class Space(NamedTuple):
@@ -38,17 +39,15 @@ class Space(NamedTuple):
 class Refits:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, loss, point = fitted, fitted.optimum.loss, fitted.point
-        self._hessian_cost = loss.rows.cells * len(point.theta) * loss.rows.n_scores
+        self._is_tiny = loss.rows.cells * len(point.theta) * loss.rows.n_scores < _CHEAP_HESSIAN
         origin = Origin.at(fitted.objective, point, loss.pinned, renew=fitted.fit.firth)
-        if not fitted.fit.firth and (
-            self._hessian_cost < _CHEAP_HESSIAN or _is_touchy(loss, origin)
-        ):
+        if not fitted.fit.firth and (self._is_tiny or _is_touchy(loss, origin)):
             origin = _careful(loss, origin)
         # Holding a finite coefficient stops no row from reaching its limit, so these stay there.
         self.near = Space(origin, loss, _raw_functions(loss, len(point.theta)))
         step = -origin.inverse.dot(point.gradient)
         self.theta, self.least = point.theta + step, point.loss + point.gradient.dot(step) / 2
-        self._null_loss = self.least + (fitted.fit.null_deviance - fitted.fit.deviance) / 2 + 10
+        self._null_loss = self.least + (fitted.fit.null_deviance - fitted.fit.deviance) / 2
 
     @cached_property
     def far(self) -> Space:
@@ -63,9 +62,8 @@ class Refits:
         fitted, limit, near = self.fitted, self.fitted.fit.limit, self.near.loss
         assert limit is not None
         direction = near.centred_from_raw(with_reference(limit.direction))
-        return fitted.without_limits(near.centred(self.theta))[1], fitted.without_limits(direction)[
-            1
-        ]
+        finite = near.centred(self.theta)
+        return fitted.without_limits(finite)[1], fitted.without_limits(direction)[1]
 
     def ratio(self, combinations: Array) -> float:
         """The likelihood-ratio statistic for combinations @ coef.ravel() = 0."""
@@ -80,7 +78,7 @@ class Refits:
         refit = Refit(space.origin, functions)
         found = None
         # The quadratic model can be far out for a strong term; the null model never is.
-        if refit.move_to(refit.predicted(np.zeros(len(functions)))) < self._null_loss:
+        if refit.move_to(refit.predicted_at_zero()) < self._null_loss + _SLACK:
             found = refit.minimise(lambda _: SETTLED / 10)
         if found is None:
             holds_intercept = combinations[:, :: self.fitted.fit.coef.shape[-1]].any()
@@ -96,9 +94,8 @@ class Refits:
         self, stage: str, function: Callable[[Item], Result], items: list[Item]
     ) -> list[Result]:
         """Refits are independent, so threads can share them out if they are not tiny."""
-        is_tiny = self._hessian_cost < _CHEAP_HESSIAN
         results: list[Result] = []
-        for result in (map if is_tiny else map_in_order)(function, items):
+        for result in (map if self._is_tiny else map_in_order)(function, items):
             results.append(result)
             progress.report(stage, len(results), len(items))
         return results

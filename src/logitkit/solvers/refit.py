@@ -60,10 +60,11 @@ class Refit:
         self._is_newton = origin.renew and origin.objective.is_convex
         self.steps = 0
 
-    def predicted(self, values: Array) -> Array:
-        """Where the quadratic model has its minimum, given the functions' values."""
-        model = self._model()[0]
-        theta: Array = model.theta + model.tangents @ (values - self._functions @ model.theta)
+    def predicted_at_zero(self) -> Array:
+        """Where the quadratic model has its minimum, if the functions are 0."""
+        theta, _, _, tangents = self._model()[0]
+        for _ in range(2):  # the second time, for what rounding has left
+            theta = theta - tangents @ (self._functions @ theta)
         return theta
 
     def move_to(self, theta: Array) -> float:
