@@ -1,5 +1,6 @@
 """The command line, in a process of its own."""
 
+import io
 import json
 import subprocess
 import sys
@@ -250,3 +251,48 @@ def test_refused_inference_writes_no_model(cli, tmp_path, T, options, advice):
     T.assign(w=2).to_csv(tmp_path / "T.csv", index=False)
     assert advice in cli("fit", "T.csv", "y ~ x", *options, "-o", "m.json", status=1).stderr
     assert not (tmp_path / "m.json").exists()
+
+
+def test_predict_answers_in_the_marks_of_its_input(cli, tmp_path):
+    (tmp_path / "new.csv").write_bytes("Büro\nOrt;X\nKöln;0,0\nBonn;1,00\n".encode("cp1252"))
+    assert "--encoding cp1252" in cli("predict", "T.json", "new.csv", status=1).stderr
+    done = cli("predict", "T.json", "new.csv", "--encoding", "cp1252")
+    assert "'Büro'. If that is the header, use --header-row 1." in done.stderr
+    scored = pd.read_csv(io.StringIO(done.stdout), sep=";", decimal=",", dtype={"X": str})
+    assert scored[["Ort", "X"]].to_numpy().tolist() == [["Köln", "0,0"], ["Bonn", "1,00"]]
+    assert_allclose(scored.probability, [0.25, 0.75], atol=1e-6)
+
+
+def test_predict_goes_on_past_malformed_lines(cli, tmp_path):
+    (tmp_path / "new.csv").write_text('id,x\na,0\nb,1,5\n"c,1\nd\ne,1\n')
+    done = cli("predict", "T.json", "new.csv", "--invalid", "nan")
+    scored = pd.read_csv(io.StringIO(done.stdout), dtype=str, na_filter=False)
+    assert scored.id.tolist() == ["a", "b", '"c', "d", "e"]
+    assert scored.x.tolist() == ["0", "1,5", "1", "", "1"]
+    assert scored.prediction.tolist() == ["0", "", "", "", "1"]
+    assert "Line 3" in done.stderr
+    assert "3 rows of 5 could not be scored." in done.stderr
+
+
+def test_a_workbook_whose_names_look_like_markup(cli, tmp_path, T):
+    T = pd.DataFrame({"[red]": np.array(["<b>", "=1+1"])[T.x], "y": np.array(["[b]", "=2"])[T.y]})
+    as_text = {"options": {"strings_to_formulas": False}}
+    with pd.ExcelWriter(tmp_path / "d.xlsx", engine="xlsxwriter", engine_kwargs=as_text) as book:
+        for name in ("May (old)", "June"):
+            T.to_excel(book, sheet_name=name, index=False)
+    assert "--sheet 'May (old)'." in cli("fit", "d.xlsx", "y ~ .", status=1).stderr
+    summary = cli("fit", "d.xlsx", "y ~ .", "--sheet", "June", "-o", "m.json").stdout
+    assert "[red][T.=1+1]" in summary
+    assert "[b]" in summary
+    lines = cli("predict", "m.json", "d.xlsx", "--sheet", 2).stdout.splitlines()
+    assert lines[0] == "[red],y,probability,prediction"
+    cells = lines[-1].split(",")
+    assert (cells[:2], cells[3]) == (["'=1+1", "[b]"], "'=2")
+
+
+def test_svmlight_from_fit_to_predict(cli, tmp_path, T):
+    (tmp_path / "T.svm").write_text("".join(f"{y} 1:{x}\n" for x, y in T.to_numpy()))
+    cli("fit", "T.svm", "y ~ .", "-o", "m.json")
+    scored = pd.read_csv(io.StringIO(cli("predict", "m.json", "T.svm").stdout))
+    assert scored.y.equals(T.y)
+    assert_allclose(scored.probability, 0.25 + T.x / 2, atol=1e-6)

@@ -111,7 +111,7 @@ def test_marks_for_missing_among_numbers(write, text, mark):
         ("?,1\n" * 200, r"holds '\?'"),
         ("n/a?,1\n", r"'x' looks numeric, but data row 81 holds 'n/a\?'"),
         ("#DIV/0!,1\n" * 9, "holds '#DIV/0!'"),
-        ('"1,204",1\n', "holds '1,204'. Write numbers with a decimal point"),
+        ('"1,204",1\n', "holds '1,204'. Its mark could be for thousands"),
         ("inf,1\n", "Infinite values in 'x'"),
     ],
 )
@@ -155,7 +155,8 @@ def test_codes_that_are_mostly_numbers_are_levels(write, flights):
         ("x,y\n1,1\n".encode("utf-16"), "d.csv", "not UTF-8"),
         ("x,y\n", "d.csv.gz", "cannot be read"),
         ("x,y\n", "d.parquet", "cannot be read"),
-        ("PK", "d.xlsx", "not supported"),
+        ("PK", "d.xlsx", "cannot be read as a workbook"),
+        ("PK", "d.zip", "not supported"),
     ],
 )
 def test_an_unusable_file_is_named(write, content, name, cause):

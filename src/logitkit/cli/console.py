@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import shlex
 import sys
 
 from logitkit.output.text import printable
@@ -26,9 +28,24 @@ _AS_FLAGS = {
     "offset='column'": "--offset COLUMN",
     "pass offset=": "pass --offset",
 }
+_READ_OPTION = re.compile(
+    r"""lk\.read\(path, (\w+)=(True|\d+|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\)"""
+)
+
+
+def _as_flag(found: re.Match[str]) -> str:
+    flag = "--" + found[1].replace("_", "-")
+    try:
+        value = ast.literal_eval(found[2])
+    except (SyntaxError, ValueError):  # a cell that only looks like advice
+        return found[0]
+    if value is True:
+        return flag
+    return f"{flag} '{value}'" if value in (".", ",") else f"{flag} {shlex.quote(str(value))}"
 
 
 def say(message: str) -> None:
+    message = _READ_OPTION.sub(_as_flag, message)
     message = re.sub(
         "|".join(map(re.escape, _AS_FLAGS)), lambda found: _AS_FLAGS[found[0]], message
     )

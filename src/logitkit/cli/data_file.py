@@ -3,10 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
+
+from logitkit.cli.console import say
 
 if TYPE_CHECKING:
     from logitkit.design.tables import Table
@@ -20,14 +22,40 @@ class DataFile:
         str,
         Argument(
             metavar="DATA",
-            help="A CSV (perhaps compressed), TSV or Parquet file, or a quoted pattern for several.",
+            help="A CSV, TSV, xlsx, Parquet or svmlight file, or a quoted pattern for several.",
         ),
     ]
+    encoding: Annotated[
+        str, Option(metavar="NAME", help="Of a text file, such as cp1252 or utf-16.")
+    ] = "utf-8"
+    delimiter: Annotated[
+        str | None, Option(metavar="CHAR", help="Between cells. Default: , ; | or tab, as fits.")
+    ] = None
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark, . or , if the file is unclear.")
+    ] = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet, by name or number from 1.")
+    ] = None
+    header_row: Annotated[
+        int | None, Option(metavar="N", min=1, help="The row with the names, counting from 1.")
+    ] = None
+    units_row: Annotated[bool, Option("--units-row", help="Skip the row under the header.")] = False
+    footer_rows: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Rows to skip at the end. Default: totals and footnotes."),
+    ] = None
 
-    def open(self) -> "Table":
-        from logitkit.design.tables import open_table
+    def open(self, strict: bool = True) -> "Table":
+        """Unless `strict`, a malformed line is a row without values."""
+        from logitkit.design.file_options import FileOptions
+        from logitkit.design.files import read_table
 
-        return open_table(self.path)
+        options = asdict(self)
+        table = read_table(options.pop("path"), FileOptions(**options, strict=strict))
+        for note in table.notes:
+            say(note)
+        return table
 
 
 def with_data_file(command: Callable[..., None]) -> Callable[..., None]:

@@ -36,7 +36,7 @@ def predict(
     threshold: Annotated[float, Option(help="Predict the event from this probability up.")] = 0.5,
     invalid: Annotated[
         Invalid,
-        Option(help="A row with a gap or an unseen level: stop, or leave its results empty."),
+        Option(help="A gap, an unseen level or a bad line: stop, or leave its results empty."),
     ] = Invalid.error,
     offset: Annotated[str | None, column("The offset, if not named as in the fit.")] = None,
     prefix: Annotated[str, Option(metavar="TEXT", help="Put before the new columns' names.")] = "",
@@ -53,15 +53,14 @@ def predict(
         import numpy as np
         import pyarrow as pa
 
-        from logitkit.design.files import check_format, read_files
         from logitkit.design.response import predicted_classes
-        from logitkit.design.tables import arrow_table
-        from logitkit.output.table_file import write_table, write_text
+        from logitkit.output.table_file import check_writable, write_table, write_text
 
         if output is not None:
-            check_format(output)
+            check_writable(output)
         model = lk.load(model_file)
-        table, text = read_files(data.path)
+        rows = data.open(strict=invalid is Invalid.error)
+        table = rows.grid.cells if rows.grid else pa.table({"y": rows.numbers("y").values})
         names = [f"{prefix}probability", f"{prefix}prediction"]
         if model.positive is None:
             names += [f"{prefix}probability_{label}" for label in model.classes]
@@ -69,10 +68,10 @@ def predict(
             raise lk.InputError(
                 f"The data already has {listed(taken)}. Name the new columns with --prefix."
             )
-        with warnings.catch_warnings(action="ignore", category=lk.LogitkitWarning):
-            probability = model.predict_proba(
-                arrow_table(table, text), offset, invalid=invalid.value
-            )
+        with warnings.catch_warnings(
+            record=True, action="always", category=lk.LogitkitWarning
+        ) as told:
+            probability = model.predict_proba(rows, offset, invalid=invalid.value)
         labels = predicted_classes(probability, threshold, model.classes, model.positive)
         results = [probability, labels]
         if probability.ndim == 2:
@@ -81,10 +80,10 @@ def predict(
         for name, values in zip(names, results, strict=True):
             table = table.append_column(name, pa.array(values, mask=unscored))
         if output is not None:
-            n_marked = write_table(table, output, text is not None, verbatim)
+            n_marked = write_table(table, output, rows, verbatim)
     if output is None:
-        n_marked = write_text(table, sys.stdout.buffer, ",", verbatim)
-    if unscored.any():
-        say(f"{counted(int(unscored.sum()), 'row')} of {len(unscored):,} could not be scored.")
+        n_marked = write_text(table, sys.stdout.buffer, None, rows, verbatim)
+    for message in dict.fromkeys(str(warning.message) for warning in told or ()):
+        say(message.replace(" and got NaN", ""))
     if n_marked:
         say(f"Put ' before {counted(n_marked, 'cell')} that a spreadsheet would run (--verbatim).")

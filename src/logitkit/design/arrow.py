@@ -76,7 +76,7 @@ def from_dictionary(codes: Any, dictionary: list[Label | None], ordered: bool) -
     labels = distinct if ordered else sorted(distinct, key=lambda v: (isinstance(v, str), v))
     index = {label: position for position, label in enumerate(labels)}
     recode = np.array([index.get(label, -1) for label in dictionary] + [-1], np.int32)
-    return Levels(recode.take(codes), whole_as_int(labels))
+    return Levels(recode.take(codes), whole_as_int(labels), ordered)
 
 
 def _labels(dictionary: Any) -> list[Label | None]:

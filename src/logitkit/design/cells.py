@@ -1,61 +1,71 @@
-"""Decides what a text file's cells are. Every cell of a column has a say."""
+"""Decides what the text cells of a file are. Every cell of a column has a say."""
 
 from __future__ import annotations
 
+import re
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logitkit.design import numerals
 from logitkit.design.arrow import from_dictionary, to_levels
-from logitkit.design.columns import BOOLEAN_WORDS, MISSING_WORDS, Column, Levels, Numbers, tidy
+from logitkit.design.columns import (
+    BOOLEAN_WORDS,
+    MISSING_WORDS,
+    Column,
+    Levels,
+    Numbers,
+    in_formula,
+    tidy,
+)
+from logitkit.design.file_options import reading_with
+from logitkit.design.grid import Grid
+from logitkit.design.numerals import PLAIN, is_rare, matching
 from logitkit.errors import InputError, quoted
 from logitkit.typedefs import Array, Label
 
-# Missing among numbers. Among text these are levels: NA is also Namibia.
-_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)?[%$€£¥)\-]?$"
-_DECIMAL = r"^\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*$"
-_GROUPED = r"^\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*$"
-_EVIDENCE_ROWS = 1000
+_FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)? ?[%$€£¥)\-]?$"
+_SHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#ERROR!"}
 _EXACT_INTEGERS = 2.0**53
-
 # Numbers mixed with other cells are codes (1, 2, 3+) only if there are few distinct
 # ones and the other cells are no rarity.
 _MAX_CODES = 12
-_RARE_SHARE = 0.02
 
 
 class TextCells:
-    """Reads the columns of one text file."""
+    """Reads the columns of one file. `decimal` is the mark that the user gave, if any."""
 
-    def __init__(self, table: Any, delimiter: str) -> None:
-        # Semicolons come from places that write 1598 as 1.598, unless the file shows otherwise.
-        self._points_may_group = delimiter == ";" and not any(
-            _has_decimal_point(cells[:_EVIDENCE_ROWS]) for cells in table.columns
-        )
+    def __init__(self, grid: Grid, decimal: str | None) -> None:
+        self._grid, self._given = grid, decimal
 
-    def column(self, cells: Any, name: str, as_levels: bool) -> Column:
+    @cached_property
+    def decimal(self) -> str | None:
+        """The file's decimal mark, if it is known."""
+        return self._given or numerals.mark_shown(self._grid.cells)
+
+    def column(self, cells: Any, name: str, header: str, as_levels: bool) -> Column:
         """Numbers if all cells are, else booleans if all are true or false, else text.
 
         With `as_levels`, the user has said that the column is categorical, so any mixture goes.
         """
-        values = _plain_numbers(cells)
+        values = self._quick_numbers(cells, header)
         if values is None:
             words = self.levels(cells, name)
             lowered = _lowered(words)
-            numbers, readable = _as_numbers(lowered)
+            numbers = self._numbers(words, lowered, header)
+            readable = _is_readable(lowered, numbers)
             if not readable.all():
                 if set(lowered.to_pylist()) <= {*BOOLEAN_WORDS, *MISSING_WORDS}:
-                    return Numbers(spelled_numbers(words)[0], boolean=True)
+                    return Numbers(spelled_numbers(words, name, True).values, boolean=True)
                 if not as_levels:
                     _refuse_stray_cells(words, lowered, readable, name)
+                    _refuse_error_cells(words, name)
                 return words
             values = words.per_row(numbers, np.nan)
-        if not as_levels:
-            self._refuse_ambiguous_points(cells, name)
-        else:
+        if as_levels:
             words, present = self.levels(cells, name), ~np.isnan(values)
             # As numbers, codes such as 1.1 and 1.10, or long identifiers, would merge or change.
             merged = len(np.unique(values[present])) < len(words.take(present).used_labels())
@@ -63,11 +73,26 @@ class TextCells:
                 return Levels(np.where(present, words.codes, -1), words.labels)
         return Numbers(values)
 
-    def numbers(self, cells: Any, name: str) -> Column:
-        """Numbers where that is quick; else the text, for `spelled_numbers` to go through."""
-        self._refuse_ambiguous_points(cells, name)
-        values = _plain_numbers(cells)
-        return self.levels(cells, name) if values is None else Numbers(values)
+    def classes(self, cells: Any, name: str, header: str, as_levels: bool) -> Column:
+        """As `column`, but codes such as 01 keep their spelling, to be predicted in it."""
+        column = self.column(cells, name, header, as_levels)
+        if not isinstance(column, Numbers):
+            return column
+        if not matching(pc.unique(cells).drop_null(), r"^\s*0\d+\s*$").any():
+            return column
+        words = self.levels(cells, name)
+        words = Levels(np.where(column.gaps(), -1, words.codes), words.labels)
+        used = [str(label) for label in words.used_labels()]
+        are_codes = all(map(str.isdecimal, used)) and len(set(map(int, used))) == len(used)
+        return words.coded_as(sorted(used, key=int)) if are_codes else column
+
+    def numbers(self, cells: Any, name: str, header: str, strict: bool) -> Numbers:
+        """A cell that is not a number is an error if `strict`, else NaN."""
+        values = self._quick_numbers(cells, header)
+        if values is not None:
+            return Numbers(values)
+        words = self.levels(cells, name)
+        return spelled_numbers(words, name, strict, self._numbers(words, _lowered(words), header))
 
     def levels(self, cells: Any, name: str) -> Levels:
         """The cells as spelled, without the spaces round them."""
@@ -75,33 +100,54 @@ class TextCells:
         words: list[Label | None] = [tidy(str(label)) or None for label in raw.labels]
         return raw if tuple(words) == raw.labels else from_dictionary(raw.codes, words, False)
 
-    def _refuse_ambiguous_points(self, cells: Any, name: str) -> None:
-        if not self._points_may_group:
-            return
-        grouped = cells.filter(pc.match_substring_regex(cells, _GROUPED))
-        if len(grouped) and not _has_decimal_point(cells):
-            raise InputError(
-                f"Column {quoted(name)} holds {quoted(grouped[0].as_py())}, and in a file with "
-                "semicolons that point could mark thousands or decimals. Save the numbers without "
-                "thousands separators, or the file with commas between cells."
-            )
+    def _quick_numbers(self, cells: Any, header: str) -> Array | None:
+        """The values, if Arrow alone can read them and they can mean only one thing."""
+        values = _cast(cells)
+        among_semicolons = self._grid.delimiter == ";"
+        if header in self._grid.stored_numbers or self.decimal == ".":
+            return values
+        if self.decimal is None and not among_semicolons:
+            return values
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        if values is None and self.decimal == "," and among_semicolons:
+            return _cast(pc.replace_substring(cells, ",", "."))
+        return values
+
+    def _numbers(self, words: Levels, lowered: Any, header: str) -> Array:
+        """Each word's value, or NaN."""
+        if header in self._grid.stored_numbers:
+            return numerals.column_numbers(lowered, _counts(words), ".", None)
+        if self._given:
+            return numerals.read_numbers(lowered, self._given)
+        return numerals.column_numbers(lowered, _counts(words), self.decimal, self._grid.delimiter)
 
 
-def _has_decimal_point(cells: Any) -> bool:
-    decimal = pc.match_substring_regex(cells, _DECIMAL)
-    return bool(pc.any(pc.and_not(decimal, pc.match_substring_regex(cells, _GROUPED))).as_py())
-
-
-def spelled_numbers(words: Levels) -> tuple[Array, Array]:
-    """The number that each row spells or NaN, and which rows spell something else."""
+def spelled_numbers(
+    words: Levels, name: str, strict: bool, numbers: Array | None = None
+) -> Numbers:
+    """The number that each row spells. `numbers` are the words' values, if already worked out."""
     lowered = _lowered(words)
+    numbers = _plain_numbers(lowered) if numbers is None else numbers
     for word, value in BOOLEAN_WORDS.items():
-        lowered = pc.if_else(pc.equal(lowered, word), str(int(value)), lowered)
-    numbers, readable = _as_numbers(lowered)
-    return words.per_row(numbers, np.nan), words.per_row(~readable, False)
+        numbers = np.where(pc.equal(lowered, word).to_numpy(zero_copy_only=False), value, numbers)
+    stray = words.per_row(~_is_readable(lowered, numbers), False)
+    if strict and stray.any():
+        raise InputError(f"{quoted(name)} must hold numbers, but {_stray_cell(words, stray)}.")
+    return Numbers(words.per_row(numbers, np.nan))
 
 
-def _plain_numbers(cells: Any) -> Array | None:
+def refuse_spoilt_numbers(words: Levels, name: str) -> None:
+    """For a table's column of text, which another program may have failed to read as numbers."""
+    lowered = _lowered(words)
+    readable = _is_readable(lowered, _plain_numbers(lowered))
+    if matching(lowered, r"^[+-]?\d*\.\d+$|^-?[1-9]\d*$").sum() > _MAX_CODES and is_rare(
+        int(_counts(words)[~readable].sum()), len(words)
+    ):
+        _refuse_stray_cells(words, lowered, readable, name)
+
+
+def _cast(cells: Any) -> Array | None:
     try:
         pc.cast(cells[:100], pa.float64())  # failing is slow, so fail early
         values: Array = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
@@ -114,39 +160,62 @@ def _lowered(words: Levels) -> Any:
     return pc.utf8_lower(pa.array([str(label) for label in words.labels], pa.string()))
 
 
-def _as_numbers(lowered: Any) -> tuple[Array, Array]:
-    """Each word's value or NaN, and whether it is a number or a mark for missing."""
-    is_number = pc.match_substring_regex(lowered, _NUMBER)
-    numbers = pc.cast(pc.if_else(is_number, lowered, "nan"), pa.float64())
-    readable = pc.or_(is_number, pc.is_in(lowered, pa.array(MISSING_WORDS)))
-    return numbers.to_numpy(), readable.to_numpy(zero_copy_only=False)
+def _counts(words: Levels) -> Array:
+    return np.bincount(words.codes + 1, minlength=len(words.labels) + 1)[1:]
+
+
+def _plain_numbers(lowered: Any) -> Array:
+    plain = pc.if_else(pc.match_substring_regex(lowered, PLAIN), lowered, "nan")
+    numbers: Array = pc.cast(plain, pa.float64()).to_numpy()
+    return numbers
+
+
+def _is_readable(lowered: Any, numbers: Array) -> Array:
+    """Whether each word is a number or a mark for missing. Among text, NA is also Namibia."""
+    is_missing: Array = pc.is_in(lowered, pa.array(MISSING_WORDS)).to_numpy(zero_copy_only=False)
+    return is_missing | ~np.isnan(numbers)
 
 
 def _refuse_stray_cells(words: Levels, lowered: Any, readable: Array, name: str) -> None:
     """A column of numbers with a few bad cells must not become a factor unnoticed."""
-
-    def matching(pattern: str) -> Array:
-        found: Array = pc.match_substring_regex(lowered, pattern).to_numpy(zero_copy_only=False)
-        return found
-
-    counts = np.bincount(words.codes[words.codes >= 0], minlength=len(words.labels))
-    plain = matching(_NUMBER)
-    formatted = matching(_FORMATTED_NUMBER) & ~plain
-    n_numeric, n_other = counts[plain | formatted].sum(), counts[~(readable | formatted)].sum()
-    rare = n_other <= max(1, _RARE_SHARE * n_numeric)
-    many = (plain | formatted).sum() > _MAX_CODES
+    counts = _counts(words)
+    numeric = matching(lowered, f"{PLAIN}|{_FORMATTED_NUMBER}")
+    other = ~(readable | numeric)
+    n_numeric, n_other = counts[numeric].sum(), counts[other].sum()
+    rare, many = is_rare(n_other, n_numeric + n_other), numeric.sum() > _MAX_CODES
     # Spreadsheets' errors and other programs' marks for missing are never codes.
-    marks = matching(r"^(#.*[!?]|[?.*-]+)$")
-    only_marks = n_numeric and marks[~(readable | formatted)].all()
-    if only_marks or (n_numeric > n_other and (rare or many or marks.any())):
-        row = int(np.argmax(words.per_row(~readable, False)))
-        advice = (
-            "Write numbers with a decimal point and without separators or units"
-            if formatted[words.codes[row]]
-            else "Correct or empty the cell"
-        )
+    marks = matching(lowered, r"^(#.*[!?]|[?.*-]+)$")
+    only_marks = n_numeric and marks[other].all()
+    suspect = only_marks or (n_numeric > n_other and (rare or many or marks.any()))
+    if suspect and (stray := words.per_row(~readable, False)).any():
         raise InputError(
-            f"Column {quoted(name)} looks numeric, but data row {row + 1:,} holds "
-            f"{quoted(words.labels[words.codes[row]])}. {advice}, or write C({name}) "
-            "if the column is categorical."
+            f"Column {quoted(name)} looks numeric, but {_stray_cell(words, stray)}. If the "
+            f"column is categorical, write C({in_formula(name)})."
         )
+
+
+def _refuse_error_cells(words: Levels, name: str) -> None:
+    errors = [label in _SHEET_ERRORS for label in words.labels]
+    if any(errors):
+        raise InputError(
+            f"Column {quoted(name)} has a spreadsheet's error: "
+            f"{_stray_cell(words, words.per_row(errors, False))}. If it is a level, write "
+            f"C({in_formula(name)})."
+        )
+
+
+def _stray_cell(words: Levels, stray: Array) -> str:
+    """The first such cell, and what to do about it."""
+    row = int(np.argmax(stray))
+    cell = str(words.labels[words.codes[row]])
+    advice = "Correct or empty the cell"
+    if re.fullmatch(r"[+\-−]?[\d.,]*\d[.,]\d+", cell) and cell.count(".") + cell.count(",") < 3:
+        advice = (
+            "Its mark could be for thousands or decimals: correct the cell, or name the decimal "
+            f"mark with {reading_with('decimal', '.')} or {reading_with('decimal', ',')}"
+        )
+    elif matching(pa.array([cell]), _FORMATTED_NUMBER)[0]:
+        advice = "Write numbers without units or brackets, and with any sign in front"
+    elif row == 0 and not re.search(r"^#|\d", cell):
+        advice += f", or skip a row of units with {reading_with('units_row', True)}"
+    return f"data row {row + 1:,} holds {quoted(cell)}. {advice}"

@@ -1,4 +1,4 @@
-"""Tells an outcome with three or more classes from one that only seems to have them."""
+"""Tells the classes of an outcome from slips and quantities that only seem to be classes."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from logitkit.design.columns import MISSING_WORDS, tidy
 from logitkit.design.limits import MAX_CLASSES
+from logitkit.design.slips import look_alikes
 from logitkit.errors import InputError, listed, quoted
 from logitkit.typedefs import Array, Label
 
@@ -26,12 +27,14 @@ def check_classes(classes: tuple[Label, ...], counts: Array, name: str, any_clas
 
 def _doubt(classes: tuple[Label, ...], counts: Array) -> str | None:
     words = [tidy(label).casefold() for label in classes if isinstance(label, str)]
+    if len(classes) == 2 and not look_alikes(classes):
+        return None
     if words:
         # "None" is often a real answer, as in none, some and marked.
         if {*words} & ({*MISSING_WORDS, "", "?"} - {"none"}):
             return "If one of them stands for missing, leave those cells empty."
-        if len(set(words)) < len(words):
-            return "Some differ only in case or spaces: spell them alike."
+        if pair := look_alikes(classes):
+            return f"{listed(pair)} differ only in case, spaces or a full stop: spell them alike."
         is_unique = len(classes) > max(_FEW_CLASSES, counts.sum() / 2)
         return "Most occur once, like an identifier." if is_unique else None
     values = np.array(classes, np.float64)

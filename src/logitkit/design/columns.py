@@ -49,6 +49,7 @@ class Numbers:
 class Levels:
     codes: Array  # positions in `labels`; -1 where missing
     labels: tuple[Label, ...]
+    declared: bool = False  # the column has a categorical type, so its levels are meant
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -91,8 +92,13 @@ def whole_as_int(labels: Iterable[Label]) -> tuple[Label, ...]:
 
 
 def tidy(text: str) -> str:
-    """A cell without the spaces round it, and with one spelling for each accented letter."""
-    return unicodedata.normalize("NFC", text.strip())
+    """A cell without the spaces round it, and with one spelling for a space or an accent."""
+    return unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
+
+
+def in_formula(name: str) -> str:
+    """A column's name as a user types it in a formula."""
+    return name if name.isidentifier() else f"`{name}`"
 
 
 def positions(values: Iterable[Label], labels: Sequence[Label]) -> list[int]:

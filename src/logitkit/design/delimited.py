@@ -5,68 +5,136 @@ from __future__ import annotations
 import csv
 import io
 import re
+import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from logitkit.errors import FileError, counted
+from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.design.grid import HEAD_ROWS, Grid, Row, check_width, data_rows, find_header
+from logitkit.design.records import Record, read_records
+from logitkit.errors import FileError, counted, quoted
 
 _DELIMITERS = ",\t;|"
 _BLOCK_BYTES = 4 << 20
-_NUMBER = re.compile(r"\s*-?\d[\d.]*\s*")
+_HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 50_000, 8
+_BATCH_ROWS = 20_000
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.I)  # Excel's
+
+
+class _Head(NamedTuple):
+    """The top of a file, as one delimiter splits it."""
+
+    delimiter: str
+    above: list[Row]
+    header: Record
+    widths: list[int]  # of the rows below
+
+    def plausibility(self) -> tuple[float, ...]:
+        names = self.header.row
+        n_names = len(names.filled())
+        fitting = [max(names.filled()) < width <= len(names.cells) + 1 for width in self.widths]
+        share = statistics.fmean(fitting or [1])
+        return n_names > 1, share >= 0.5, not names.has_numbers(), share, -names.number, n_names
 
 
 def is_tsv(path: str | Path) -> bool:
     return ".tsv" in map(str.lower, Path(path).suffixes)
 
 
-def read_delimited(path: str) -> tuple[Any, str]:
-    """An Arrow table, and the delimiter: the one that splits the header into most names."""
-    headers = {delimiter: _header(path, delimiter) for delimiter in _DELIMITERS}
-    delimiter = max(headers, key=lambda delimiter: len(headers[delimiter]))
-    if is_tsv(path) and len(headers["\t"]) > 1:
-        delimiter = "\t"
-    names = headers[delimiter]
-    if not names:
-        raise FileError(f"{path} is empty.")
-    parse = arrow_csv.ParseOptions(
-        delimiter=delimiter,
-        newlines_in_values=True,
-        ignore_empty_lines=len(names) > 1,  # with one column, an empty line is a missing value
-    )
-    try:
-        table = _read(path, names, parse)
-    except pa.ArrowInvalid:
-        _refuse_bad_line(path, delimiter, len(names))
-        parse.invalid_row_handler = lambda row: "error" if row.text.strip() else "skip"
-        return _read(path, names, parse, use_threads=False), delimiter
-    # Arrow lets a stray quote swallow the following rows as one cell.
-    if any(map(_has_line_break, table.columns)):
-        _refuse_bad_line(path, delimiter, len(names))
-    return table, delimiter
-
-
-def _read(path: str, names: list[str], parse: Any, use_threads: bool = True) -> Any:
-    read = arrow_csv.ReadOptions(block_size=_BLOCK_BYTES, use_threads=use_threads)
-    convert = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-    )
-    return arrow_csv.read_csv(path, read, parse, convert)
+def read_delimited(path: str, options: FileOptions) -> Grid:
+    with _lines(path, options) as lines:
+        top = _top(lines, options)
+    head = _head(top, path, options)
+    if any("\0" in name for name in head.header.row.cells):
+        raise UnicodeError("a name holds a NUL")
+    check_width(len(head.header.row.cells), path)
+    # Arrow would keep the quotes of a cell that starts with a space.
+    spaced = any(f'{head.delimiter} "' in line for line in top)
+    table = None if spaced or head.delimiter == " " else _read_quickly(path, head, options)
+    if table is not None:
+        return data_rows(Grid(table, delimiter=head.delimiter), head.above, path, options)
+    grid, faults = _read_carefully(path, head, options)
+    # Each row carries the number of its fault, so that a fault among the footnotes goes with them.
+    grid = data_rows(grid, head.above, path, options)
+    assert grid.malformed is not None
+    if not grid.malformed.any():
+        return grid._replace(malformed=None)
+    first, count = faults[grid.malformed[grid.malformed > 0][0] - 1], (grid.malformed > 0).sum()
+    if options.strict:
+        raise FileError(first)
+    note = f"{first} No values were taken from {counted(count, 'malformed line')}."
+    return grid._replace(malformed=grid.malformed > 0).noting(note)
 
 
 @contextmanager
-def _open_text(path: str) -> Iterator[TextIO]:
-    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", newline="") as text:
-        yield text
+def _lines(path: str, options: FileOptions) -> Iterator[Iterator[str]]:
+    with io.TextIOWrapper(pa.input_stream(path), encoding=options.encoding, newline="") as text:
+        yield chain([text.readline().removeprefix("\ufeff")], text)
 
 
-def _header(path: str, delimiter: str) -> list[str]:
-    with _open_text(path) as text:
-        return next(filter(None, csv.reader(text, delimiter=delimiter)), [])
+def _top(lines: Iterator[str], options: FileOptions) -> list[str]:
+    top, size, n_filled = list(islice(lines, options.header_row or 0)), 0, 0
+    for line in lines:
+        top.append(line)
+        size, n_filled = size + len(line), n_filled + bool(line.strip())
+        if n_filled >= (_FEWEST_HEAD_LINES if size > _HEAD_CHARACTERS else HEAD_ROWS):
+            break
+    return top
+
+
+def _head(top: list[str], path: str, options: FileOptions) -> _Head:
+    declared = _DECLARATION.fullmatch(top[0]) if top else None
+
+    def split_at(delimiter: str) -> _Head:
+        records = islice(read_records(iter(top), delimiter), bool(declared), None)
+        head = [record for record in records if any(map(str.strip, record.row.cells))]
+        rows = [record.row for record in head]
+        at = find_header(rows, path, options)
+        return _Head(delimiter, rows[:at], head[at], [len(row.cells) for row in rows[at + 1 :]])
+
+    if given := options.delimiter or (declared and declared[1]):
+        return split_at(given)
+    heads = []
+    for delimiter in _DELIMITERS:
+        if any(delimiter in line for line in top):
+            try:
+                heads.append(split_at(delimiter))
+            except csv.Error:  # a wide row, which this delimiter leaves as one huge cell
+                continue
+    heads = [head for head in heads if len(head.header.row.cells) > 1]
+    if tabbed := [head for head in heads if head.delimiter == "\t" and is_tsv(path)]:
+        return tabbed[0]
+    one_column = "\t" if is_tsv(path) else ";" if options.decimal == "," else ","
+    return max(heads, key=_Head.plausibility) if heads else split_at(one_column)
+
+
+def _read_quickly(path: str, head: _Head, options: FileOptions) -> Any:
+    """None if a line needs a closer look."""
+    names = head.header.row.cells
+    keys = [str(j) for j in range(len(names))]
+    read = arrow_csv.ReadOptions(
+        block_size=_BLOCK_BYTES, skip_rows=head.header.last_line, column_names=keys,
+        encoding=options.encoding,
+    )  # fmt: skip
+    parse = arrow_csv.ParseOptions(
+        delimiter=head.delimiter, newlines_in_values=True, ignore_empty_lines=len(names) > 1
+    )
+    convert = arrow_csv.ConvertOptions(
+        column_types=dict.fromkeys(keys, pa.string()), null_values=[""], strings_can_be_null=True
+    )
+    try:
+        table = arrow_csv.read_csv(path, read, parse, convert)
+    except pa.ArrowInvalid:
+        return None
+    # Arrow lets a stray quote swallow the following rows as one cell.
+    return None if any(map(_has_line_break, table.columns)) else table.rename_columns(names)
 
 
 def _has_line_break(cells: Any) -> bool:
@@ -74,35 +142,49 @@ def _has_line_break(cells: Any) -> bool:
     return any(b"\n" in text or b"\r" in text for text in texts)
 
 
-def _refuse_bad_line(path: str, delimiter: str, width: int) -> None:
-    """Raise for the first malformed line. Arrow is the faster reader, but counts no lines."""
-    with _open_text(path) as text:
-        reader = csv.reader(text, delimiter=delimiter, strict=True)
-        line, n_rows = 1, 0
-        try:
-            for cells in reader:
-                if len(cells) != width and (len(cells) > 1 or "".join(cells).strip()):
-                    raise FileError(
-                        f"Line {line} of {path} has {counted(len(cells), 'cell')}, but the "
-                        f"first line, read as the header, has {width}."
-                    )
-                if reader.line_num > line and _is_several_rows(cells, delimiter):
-                    raise FileError(
-                        f"Line {line} of {path} has a quote that takes in the rows down to line "
-                        f"{reader.line_num} as one cell. Remove or double the stray quotes."
-                    )
-                line, n_rows = reader.line_num + 1, n_rows + bool(cells)
-        except csv.Error as error:
-            raise FileError(
-                f"Line {line} of {path} has a quote that is not closed properly ({error})."
-            ) from error
-    if n_rows < 2:
-        raise FileError(f"{path} has a header but no rows.")
+def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid, list[str]]:
+    """Every row, and a message for each malformed one. `malformed` counts those from 1."""
+    header, faults, numbers = head.header.row, [], []
+    width = len(header.cells)
+    # Separators at the end of a line mean nothing if the header, or most rows, have them too.
+    least, most = max(header.filled()) + 1, max(width, statistics.mode(head.widths or [0]))
+
+    def rows(records: Iterator[Record]) -> Iterator[list[str]]:
+        for (number, cells), _, fault in records:
+            if number <= head.header.last_line:
+                continue
+            if width > 1 and len(cells) < 2 and not "".join(cells).strip():
+                continue
+            if not fault and len(cells) != width:
+                fits = least <= len(cells) <= most and not "".join(cells[width:]).strip()
+                if fits or not "".join(cells).strip():
+                    cells = cells[:width]
+                else:
+                    fault = _miscount(cells, header, head.delimiter)
+            if fault:
+                faults.append(f"Line {number} of {path} {fault}.")
+            numbers.append(len(faults) if fault else 0)
+            if len(cells) > width:  # kept together, so that predict can write them back
+                cells = [*cells[: width - 1], head.delimiter.join(cells[width - 1 :])]
+            yield cells + [""] * (width - len(cells))
+
+    chunks: list[list[Any]] = [[] for _ in range(width)]
+    with _lines(path, options) as lines:
+        source = rows(read_records(lines, head.delimiter))
+        while batch := list(islice(source, _BATCH_ROWS)):
+            for own, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+                own.append(pa.array([cell or None for cell in cells], pa.string()))
+    table = pa.table([pa.chunked_array(own, pa.string()) for own in chunks], names=header.cells)
+    return Grid(table, delimiter=head.delimiter, malformed=np.array(numbers, np.intp)), faults
 
 
-def _is_several_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether each line of a record is a whole row, with its numbers in the same places."""
-    rows = [line.split(delimiter) for line in delimiter.join(cells).splitlines()]
-    if len(rows) < 2 or any(len(row) != len(cells) for row in rows):
-        return False
-    return any(all(map(_NUMBER.fullmatch, column)) for column in zip(*rows, strict=True))
+def _miscount(cells: list[str], header: Row, delimiter: str) -> str:
+    text = (
+        f"has {counted(len(cells), 'cell')}, but the header on line {header.number} has "
+        f"{len(header.cells)}: {quoted(delimiter.join(cells))}"
+    )
+    if len(header.cells) == 1 and delimiter == ",":
+        return f"{text}. If that is a decimal comma, use {reading_with('decimal', ',')}"
+    if len(cells) == 1:
+        return f"{text}. If it is a footnote, skip it with {reading_with('footer_rows', 1)}"
+    return text

@@ -34,10 +34,13 @@ class Reading(NamedTuple):
         roles = {"weights": self.weights, "trials": self.trials, "offset": self.offset}
         return {role: source for role, source in roles.items() if source is not None}
 
+    def named_columns(self) -> list[str]:
+        sources = (*self.per_row().values(), self.groups)
+        return [source for source in sources if isinstance(source, str)]
+
     def predictors(self, columns: Sequence[str]) -> list[str]:
         """The columns that do not already serve as weights, trials, offset or groups."""
-        sources = (*self.per_row().values(), self.groups)
-        taken = [source for source in sources if isinstance(source, str)]
+        taken = self.named_columns()
         return [name for name in columns if name not in taken]
 
     def stored_offset(self) -> Offset | None:

@@ -1,4 +1,4 @@
-"""Finds the files that a path or pattern names, and reads them into one Arrow table."""
+"""Finds the files that a path or pattern names, and reads them into one table."""
 
 from __future__ import annotations
 
@@ -8,32 +8,42 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from logitkit import progress
 from logitkit.arguments import as_path
 from logitkit.design.cells import TextCells
 from logitkit.design.delimited import read_delimited
+from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.design.grid import Grid
+from logitkit.design.tables import Table, arrow_table
 from logitkit.errors import FileError, first_line
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
-_UNSUPPORTED_SUFFIXES = (
-    ".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".xz", ".7z", ".json", ".feather", ".arrow",
-)  # fmt: skip
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SVMLIGHT_SUFFIXES = (".svm", ".svmlight", ".libsvm")
+_UNSUPPORTED_SUFFIXES = (".zip", ".xz", ".7z", ".json", ".feather", ".arrow")
+# The options that mean something for each format. An encoding is harmless to all.
+_TEXT_OPTIONS = ("delimiter", "decimal", "header_row", "units_row", "footer_rows")
+_OPTIONS = {"text": _TEXT_OPTIONS, "workbook": ("sheet", *_TEXT_OPTIONS[1:])}
 
 
-def is_parquet(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in _PARQUET_SUFFIXES
-
-
-def check_format(path: str | Path) -> None:
-    """Any suffix that is not known to mean something else is taken for text."""
-    suffix = Path(path).suffix
-    if suffix.lower() in _UNSUPPORTED_SUFFIXES or suffix in (".GZ", ".BZ2", ".ZST"):
+def file_format(path: str | Path) -> str:
+    """'Parquet', 'workbook', 'svmlight' or, for a suffix that means nothing else, 'text'."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix in _UNSUPPORTED_SUFFIXES or path.suffix in (".GZ", ".BZ2", ".ZST"):
         raise FileError(
-            f"{path}: {suffix} files are not supported. Use CSV or TSV, plain or as .gz, .bz2 "
-            "or .zst, or Parquet."
+            f"{path}: {path.suffix} files are not supported. Use CSV or TSV, plain or as .gz, "
+            ".bz2 or .zst, or Parquet."
         )
+    inner = Path(path.stem).suffix.lower() if suffix in (".gz", ".bz2") else suffix
+    if inner in _SVMLIGHT_SUFFIXES:
+        return "svmlight"
+    if suffix in _PARQUET_SUFFIXES:
+        return "Parquet"
+    return "workbook" if suffix in _WORKBOOK_SUFFIXES else "text"
 
 
 def matching_paths(source: str | os.PathLike[str]) -> list[str]:
@@ -42,30 +52,70 @@ def matching_paths(source: str | os.PathLike[str]) -> list[str]:
     return [name] if os.path.exists(name) else sorted(glob.glob(name))
 
 
-def read_files(source: str | os.PathLike[str]) -> tuple[Any, TextCells | None]:
-    """An Arrow table of the file or files, and how to read its cells if they are untyped text."""
+def read_table(source: str | os.PathLike[str], options: FileOptions) -> Table:
+    """The caller must pass the table's `notes` on to the user."""
     paths = matching_paths(source)
     if not paths:
         raise FileError(f"There is no file {os.fspath(source)}.")
-    tables, delimiters = zip(*map(_read_file, paths), strict=True)
-    for path, table, delimiter in zip(paths, tables, delimiters, strict=True):
-        if table.schema != tables[0].schema or delimiter != delimiters[0]:
-            raise FileError(f"{path} does not have the same columns and format as {paths[0]}.")
-    table = pa.concat_tables(tables)
-    return table, TextCells(table, delimiters[0]) if delimiters[0] else None
+    kind = file_format(paths[0])
+    for name in ("sheet", *_TEXT_OPTIONS):
+        value = getattr(options, name)
+        if value is not None and value is not False and name not in _OPTIONS.get(kind, ()):
+            raise FileError(f"{reading_with(name, value)} does not apply to {paths[0]}.")
+    if kind == "svmlight":
+        from logitkit.design.svmlight import read_svmlight
+
+        progress.report(f"Reading {os.fspath(source)}")
+        return read_svmlight(paths)
+    grid = _joined([_read_file(path, options) for path in paths], paths)
+    text = TextCells(grid, options.decimal) if grid.is_text else None
+    return arrow_table(_usable_cells(grid), text, grid)
 
 
-def _read_file(path: str) -> tuple[Any, str | None]:
-    """The table and, for a text file, its delimiter."""
-    check_format(path)
+def _read_file(path: str, options: FileOptions) -> Grid:
+    kind = file_format(path)
     progress.report(f"Reading {path}")
     try:
-        if is_parquet(path):
+        if kind == "Parquet":
             from pyarrow import parquet
 
-            return parquet.ParquetFile(path).read(), None
-        return read_delimited(path)
-    except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    except (OSError, pa.ArrowException, csv.Error, UnicodeError) as error:
+            return Grid(parquet.ParquetFile(path).read(), is_text=False)
+        if kind == "workbook":
+            from logitkit.design.workbook import read_workbook
+
+            return read_workbook(path, options)
+        return read_delimited(path, options)
+    except UnicodeError as error:
+        raise FileError(
+            f"{path} is not {options.encoding.upper()} text. Name its encoding, such as "
+            f"{reading_with('encoding', 'cp1252')} for Excel's CSV or "
+            f"{reading_with('encoding', 'utf-16')} for its Unicode text."
+        ) from error
+    except (OSError, pa.ArrowException, csv.Error) as error:
         raise FileError(f"{path} cannot be read: {first_line(error)}") from error
+
+
+def _joined(grids: list[Grid], paths: list[str]) -> Grid:
+    first = grids[0]
+    if len(grids) == 1:
+        return first
+    for path, grid in zip(paths, grids, strict=True):
+        same_format = (grid.is_text, grid.delimiter) == (first.is_text, first.delimiter)
+        if grid.cells.schema != first.cells.schema or not same_format:
+            raise FileError(f"{path} does not have the same columns and format as {paths[0]}.")
+    flags = [[False] * len(g.cells) if g.malformed is None else g.malformed for g in grids]
+    return first._replace(
+        cells=pa.concat_tables([grid.cells for grid in grids]),
+        notes=tuple(note for grid in grids for note in grid.notes),
+        malformed=pa.chunked_array(flags, pa.bool_()).to_numpy()
+        if any(grid.malformed is not None for grid in grids)
+        else None,
+        stored_numbers=frozenset().union(*(grid.stored_numbers for grid in grids)),
+    )
+
+
+def _usable_cells(grid: Grid) -> Any:
+    """The cells of a malformed line may have slipped into other columns, so none counts."""
+    if grid.malformed is None:
+        return grid.cells
+    return grid.cells.take(pa.array(np.arange(len(grid.cells)), mask=grid.malformed))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,18 +43,14 @@ class Formula:
     mentioned: tuple[str, ...] = ()  # every column that it names, even to take it out
 
 
-@functools.lru_cache(maxsize=64)
-def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
-    """`columns` are those that `.` may stand for."""
+@contextmanager
+def _reading(text: str) -> Iterator[_Spelling]:
     if len(text) > limits.MAX_FORMULA_CHARACTERS:
         raise FormulaError(
             f"The formula is over {limits.MAX_FORMULA_CHARACTERS:,} characters long."
         )
     try:
-        spelling = _Spelling(text)
-        unused = [spelling.safe(name) for name in columns if name not in spelling.outcome_columns]
-        _check_expansion(DefaultFormulaParser().get_ast(spelling.plain), len(unused))
-        parsed: Any = Parsed(spelling.plain, _context={"__formulaic_variables_available__": unused})
+        yield _Spelling(text)
     except FormulaError:
         raise
     except (FormulaicError, SyntaxError, ValueError, TypeError, LookupError, AttributeError,
@@ -61,6 +58,20 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
         raise FormulaError(
             f"Cannot read the formula {quoted(text)}: {first_line(error)}"
         ) from error
+
+
+def mentioned_columns(text: str) -> list[str]:
+    with _reading(text) as spelling:
+        return spelling.mentioned
+
+
+@functools.lru_cache(maxsize=64)
+def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
+    """`columns` are those that `.` may stand for."""
+    with _reading(text) as spelling:
+        unused = [spelling.safe(name) for name in columns if name not in spelling.outcome_columns]
+        _check_expansion(DefaultFormulaParser().get_ast(spelling.plain), len(unused))
+        parsed: Any = Parsed(spelling.plain, _context={"__formulaic_variables_available__": unused})
     outcomes = list(getattr(parsed, "lhs", ()))
     if (
         len(outcomes) != 1

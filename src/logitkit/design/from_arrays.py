@@ -14,6 +14,7 @@ from logitkit.design.encoding import ArrayEncoding
 from logitkit.design.gaps import faulty_columns
 from logitkit.design.limits import check_size
 from logitkit.design.row_inputs import RowInputs
+from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import as_column, is_table, lasting_reference, open_table
 from logitkit.errors import InputError, first_line
 from logitkit.matrix import Matrix
@@ -30,12 +31,15 @@ def design_from_arrays(
         raise InputError("y must hold the outcome's values. To name a column, use a formula.")
     name = str(getattr(y, "name", None) or "y")
     outcome_column = as_column(y, name)
-    table, declared = None, type(getattr(y, "dtype", None)).__name__ in _CATEGORICAL_TYPES
+    declared = type(getattr(y, "dtype", None)).__name__ in _CATEGORICAL_TYPES
     reread = partial(design_from_arrays, X, y, reading, names)
-    if is_table(X):
-        table = open_table(X)
+    table = open_table(X) if is_table(X) else None
+    if isinstance(table, SparseTable):
+        names = tuple(table.features[1:])
+        X, table = table.matrix(names, len(names)), None
+    if table is not None:
         _check_lengths(table.n_rows, len(outcome_column))
-        names = names or tuple(reading.predictors(table.features))
+        names = names or tuple(reading.predictors(table.features_as(reading.named_columns())))
         reread = partial(design_from_arrays, lasting_reference(X, table), y, reading, names)
         if list(names) == table.names and (whole := frame_as_matrix(X)) is not None:
             X = whole

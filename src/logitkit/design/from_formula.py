@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,11 +19,14 @@ from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import Factor, FormulaEncoding
 from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
 from logitkit.design.expressions import Variable, column_source, parse_expression
-from logitkit.design.formula import Formula, Source, parse_formula
+from logitkit.design.formula import Formula, Source, mentioned_columns, parse_formula
+from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.limits import MAX_CONTRAST_LEVELS, check_memory, check_size
 from logitkit.design.response import Response
 from logitkit.design.row_inputs import RowInputs
+from logitkit.design.slips import check_levels, refuse_identifier
 from logitkit.design.structure import full_rank_blocks
+from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import Table, lasting_reference, open_table
 from logitkit.errors import FormulaError, InputError, listed, quoted
 from logitkit.typedefs import Array
@@ -30,12 +34,18 @@ from logitkit.typedefs import Array
 # Reading and encoding a smaller table takes about as long as loading Numba does.
 _COMPILE_CELLS, _COMPILE_ENTRIES = 30_000_000, 500_000
 _IDENTIFIER_LEVELS = 50
+_ALL_FEATURES = re.compile(r"\s*y\s*~\s*\.\s*(-\s*1|\+\s*0)?\s*")
 
 
 def design_from_formula(text: str, data: Any, reading: Reading) -> Design:
     table = open_table(data)
     progress.report("Preparing the columns")
-    formula = parse_formula(text, tuple(reading.predictors(table.features)))
+    if isinstance(table, SparseTable) and (whole := _ALL_FEATURES.fullmatch(text)):
+        return design_from_arrays(table, table.labels, reading._replace(intercept=not whole[1]))
+    features = table.features
+    if table.grid:  # `.` must not take in LATE when the formula calls it late
+        features = table.features_as([*mentioned_columns(text), *reading.named_columns()])
+    formula = parse_formula(text, tuple(reading.predictors(features)))
     table.require(formula.mentioned)
     sources = [formula.outcome, *(source for term in formula.terms for source in term)]
     if formula.outcome in sources[1:]:
@@ -48,7 +58,7 @@ def design_from_formula(text: str, data: Any, reading: Reading) -> Design:
 
     def design(table: Table) -> Design:
         declared = parse_expression(formula.outcome.expression).coding is not None
-        return _design(formula, _read_columns(table, sources), table, reading, declared)
+        return _design(formula, _read_columns(table, sources, reading), table, reading, declared)
 
     # The formula is not read again, so `.` does not take in columns that were added since.
     return design(table)._replace(reread=lambda: design(open_table(reference)))
@@ -64,14 +74,33 @@ def design_from_frame(
     return _design(formula, {**columns, key: y}, table, reading, declared, shown={key: name})
 
 
-def _read_columns(table: Table, sources: Sequence[Source]) -> dict[str, Column]:
+def _read_columns(table: Table, sources: Sequence[Source], reading: Reading) -> dict[str, Column]:
+    """The first source is the outcome."""
     only_in_c: dict[str, bool] = {}
     for source in sources:
         expression = parse_expression(source.expression)
         bare = expression.coding is not None and isinstance(expression.root, Variable)
         for name in expression.variables:
             only_in_c[name] = bare and only_in_c.get(name, True)
-    return {name: table.column(name, as_levels) for name, as_levels in only_in_c.items()}
+    outcome = parse_expression(sources[0].expression)
+    is_label = isinstance(outcome.root, Variable) and reading.trials is None
+    return {
+        name: (table.classes if is_label and name in outcome.variables else table.column)(name, own)
+        for name, own in only_in_c.items()
+    }
+
+
+def _check_levels(formula: Formula, columns: Mapping[str, Column]) -> None:
+    """Inside C(), levels are taken as meant. A bare outcome is checked as classes."""
+    sources = {source for term in formula.terms for source in term}
+    expressions = [parse_expression(source.expression) for source in sources]
+    outcome = parse_expression(formula.outcome.expression)
+    meant = {name for own in (outcome, *expressions) if own.coding for name in own.variables}
+    if isinstance(outcome.root, Variable):
+        meant.update(outcome.variables)
+    for name, column in columns.items():
+        if isinstance(column, Levels) and not column.declared and name not in meant:
+            check_levels(column, name)
 
 
 def _design(
@@ -84,6 +113,8 @@ def _design(
 ) -> Design:
     """`declared` says that the user has called the outcome categorical."""
     inputs = RowInputs.read(reading, table, table.n_rows)
+    if not reading.as_classifier:
+        _check_levels(formula, columns)
     named = [((shown or {}).get(name, name), column) for name, column in columns.items()]
     inputs, keep = inputs.without_gaps(named, drop_weightless=True)
     if keep is not None:
@@ -93,6 +124,11 @@ def _design(
     if isinstance(y, dict):
         raise FormulaError(f"The outcome {quoted(formula.outcome.name)} must be one column.")
     response, outcome = inputs.response(y, formula.outcome.name, declared)
+    if formula.text:
+        mentioned = set(formula.mentioned)
+        for name, column in columns.items():
+            if name not in mentioned:
+                refuse_identifier(column, name, response.total)
 
     def design(response: Response, is_fold: bool) -> Design:
         weights = np.ones(inputs.n_rows) if response.weights is None else response.weights

@@ -8,6 +8,7 @@ from logitkit.errors import InputError
 
 # Coefficients, over all classes. Without a penalty the whole Hessian must be factored.
 MAX_UNPENALISED, MAX_PENALISED = 10_000, 200_000_000
+MAX_FILE_COLUMNS, MAX_SVMLIGHT_INDEX = 100_000, 2**24
 MAX_CLASSES = 1000
 MAX_ALPHAS = 10_000
 MAX_FORMULA_TERMS = 10_000

@@ -88,6 +88,8 @@ def encode_response(
             )
         counts = np.bincount(y.astype(np.intp), weights if weighting == "frequency" else None)
         check_classes(outcome.classes, counts, name, any_classes)
+    elif isinstance(outcome.classes[0], str):
+        check_classes(outcome.classes, np.bincount(y.astype(np.intp)), name, any_classes)
 
     n_used = len(y)
     if weights is not None or trials is not None:

@@ -15,6 +15,7 @@ from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, unde
 from logitkit.design.expressions import parse_expression
 from logitkit.design.from_arrays import as_matrix, frame_as_matrix, side_by_side
 from logitkit.design.gaps import ADVICE_AT_PREDICTION, complete_rows, refuse_faulty
+from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import Table, is_table, open_table, per_row_numbers
 from logitkit.errors import FormulaError, InputError, counted, listed, quoted
 from logitkit.matrix import Block, Matrix
@@ -76,7 +77,7 @@ def new_rows(
 def _applied(
     encoding: Encoding, function: Callable[[Matrix], Array], data: Any, offset: Any, strict: bool
 ) -> tuple[Array, Array | None]:
-    data, table = _opened(encoding, data)
+    data, table = _opened(encoding, data, strict)
     with np.errstate(all="ignore"):
         if isinstance(encoding, FormulaEncoding):
             assert table is not None
@@ -91,11 +92,11 @@ def _applied(
     return z, _offset(encoding, offset, table, z.shape[-1], strict)
 
 
-def _opened(encoding: Encoding, data: Any) -> tuple[Any, Table | None]:
+def _opened(encoding: Encoding, data: Any, strict: bool = True) -> tuple[Any, Table | None]:
     if hasattr(data, "iloc") and data.ndim == 1:
         data = _from_series(encoding, data)
     if is_table(data):
-        return data, open_table(data)
+        return data, open_table(data, strict)
     if isinstance(encoding, FormulaEncoding):
         raise InputError(f"This model needs a table with the columns {listed(encoding.variables)}.")
     return data, None
@@ -116,6 +117,8 @@ def _from_series(encoding: Encoding, series: Any) -> Any:
 def _array_design(encoding: ArrayEncoding, data: Any, table: Table | None, strict: bool) -> Matrix:
     if table is None:
         X = as_matrix(data, encoding.n_columns)
+    elif isinstance(table, SparseTable):
+        X = as_matrix(table.matrix(encoding.names, encoding.n_columns))
     else:
         names = table.features if encoding.names is None else encoding.names
         table.require(names)
@@ -194,7 +197,7 @@ def _offset(
         if encoding.offset is None:
             return None
         source = encoding.offset.column
-        if source is None or table is None or source not in table.names:
+        if source is None or table is None or not table.has(source):
             column = "" if source is None else f"add the column {quoted(source)} to the data, or "
             raise InputError(f"The model was fitted with an offset: {column}pass offset=.")
     offset = per_row_numbers(source, "offset", table, n_rows, strict)

@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.arguments import as_path
 from logitkit.design.columns import Column, Levels, Numbers, tidy
-from logitkit.errors import InputError, listed, quoted, suggestion
+from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.errors import InputError, LogitkitWarning, counted, listed, quoted, suggestion
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
     from logitkit.design.cells import TextCells
+    from logitkit.design.grid import Grid
+
+_MOST_SUGGESTED = 20_000
 
 
 class Table:
-    """`fetch(i)` gives the values of column i. `text` reads them if they are a text file's."""
+    """`fetch(i)` gives the values of column i. `text` reads them if they are a file's text cells.
+
+    A table that came from a file has its `grid`, and its names need not be spelled exactly.
+    """
 
     def __init__(
         self,
@@ -28,48 +39,107 @@ class Table:
         text: TextCells | None = None,
         index: Collection[str] = (),
         row_labels: Any = None,
+        grid: Grid | None = None,
     ) -> None:
         self.row_labels = row_labels  # a pandas index
-        self.names = [tidy(str(name)) if text else str(name) for name in names]
-        self.n_rows, self._fetch, self._text = n_rows, fetch, text
+        self._headers = [str(name) for name in names]
+        self.names = [
+            (tidy(name) or f"Unnamed: {j}") if text else name
+            for j, name in enumerate(self._headers)
+        ]
+        self.n_rows, self._fetch, self.text, self.grid = n_rows, fetch, text, grid
+        self.notes = grid.notes if grid else ()
         # pandas stores its index as columns, which a data frame would not count among its own.
         self.features = [name for name in self.names if name not in index]
-        self._positions: dict[str, list[int]] = {}
-        for position, name in enumerate(self.names):
-            self._positions.setdefault(name, []).append(position)
+        self._positions = _positions(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Table of {counted(self.n_rows, 'row')}: {listed(self.names, 12)}>"
+
+    def has(self, name: str) -> bool:
+        return bool(self._find(name))
 
     def require(self, names: Sequence[str]) -> None:
-        absent = [name for name in names if self._key(name) not in self._positions]
+        absent = [name for name in names if not self.has(name)]
         if absent:
-            hint = suggestion(absent[0], self.names) or f" It has {listed(self.names, 12)}."
+            hint = suggestion(absent[0], self.names[:_MOST_SUGGESTED])
+            if not hint:
+                hint = f" It has {listed(self.names, 12)}."
+                if self.text and len(absent) == len(names):
+                    hint += f" If those are not the names, use {reading_with('header_row', 2)}."
             raise InputError(f"The data has no column {listed(absent)}.{hint}")
+        meant: dict[int, str] = {}
+        for name in names if self.grid else ():
+            position = self._find(name)[0]
+            if (other := meant.setdefault(position, name)) != name:
+                raise InputError(
+                    f"The data has one column, {quoted(self.names[position])}, for both "
+                    f"{quoted(other)} and {quoted(name)}."
+                )
+
+    def features_as(self, spellings: Iterable[str]) -> list[str]:
+        """The features, under the given spelling for those that have one."""
+        found = ((self._find(name), name) for name in spellings)
+        respelled = {self.names[at[0]]: name for at, name in found if len(at) == 1}
+        return [respelled.get(name, name) for name in self.features]
 
     def column(self, name: str, as_levels: bool = False) -> Column:
         """The column as whatever its values make it, unless `as_levels`."""
-        if self._text:
-            return self._text.column(self._values(name), name, as_levels)
+        if self.text:
+            return self.text.column(self._values(name), name, self._header(name), as_levels)
         return as_column(self._values(name), name, as_levels)
+
+    def classes(self, name: str, as_levels: bool = False) -> Column:
+        """The column as an outcome, whose labels must come back as they were spelled."""
+        if self.text:
+            return self.text.classes(self._values(name), name, self._header(name), as_levels)
+        return self.column(name, as_levels)
 
     def levels(self, name: str) -> Levels:
         """The column as labels; a text file's are as spelled."""
-        if self._text:
-            return self._text.levels(self._values(name), name)
+        if self.text:
+            return self.text.levels(self._values(name), name)
         return self.column(name, as_levels=True).as_levels()
 
     def numbers(self, name: str, strict: bool = True) -> Numbers:
         """The column as numbers. A cell that is not one is an error if `strict`, else NaN."""
-        if self._text:
-            return as_numbers(self._text.numbers(self._values(name), name), name, strict)
+        if self.text:
+            return self.text.numbers(self._values(name), name, self._header(name), strict)
         return as_numbers(self.column(name), name, strict)
 
-    def _key(self, name: str) -> str:
-        return tidy(name) if self._text else name
+    @cached_property
+    def _folded_positions(self) -> dict[str, list[int]]:
+        return _positions(map(_folded, self.names))
+
+    def _find(self, name: str) -> list[int]:
+        exact = self._positions.get(tidy(name) if self.text else name, [])
+        return exact if exact or not self.grid else self._folded_positions.get(_folded(name), [])
+
+    def _header(self, name: str) -> str:
+        return self._headers[self._find(name)[0]]
 
     def _values(self, name: str) -> Any:
         self.require([name])
-        if len(self._positions[self._key(name)]) > 1:
-            raise InputError(f"The data has more than one column named {quoted(name)}.")
-        return self._fetch(self._positions[self._key(name)][0])
+        found = self._find(name)
+        if len(found) > 1:
+            spellings = dict.fromkeys(self.names[position] for position in found)
+            which = f": {listed(spellings)}" if len(spellings) > 1 else ""
+            raise InputError(f"The data has more than one column named {quoted(name)}{which}.")
+        return self._fetch(found[0])
+
+
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    return positions
+
+
+def _folded(name: str) -> str:
+    """A name without its case, accents, or marks between words. x1_1 stays apart from x11."""
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.strip()).casefold())
+    spaced = re.sub(r"(?<=[^\W_])[\s_.-]+(?=[^\W_])", " ", bare)
+    return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
 
 
 def is_table(data: Any) -> bool:
@@ -81,13 +151,21 @@ def is_table(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | Mapping | Table) or hasattr(type(data), "columns")
 
 
-def open_table(data: Any) -> Table:
+def open_file(path: str | os.PathLike[str], options: FileOptions) -> Table:
+    from logitkit.design.files import read_table
+
+    table = read_table(path, options)
+    for note in table.notes:
+        warnings.warn(note, LogitkitWarning, stacklevel=4)
+    return table
+
+
+def open_table(data: Any, strict: bool = True) -> Table:
+    """Unless `strict`, a file's malformed line is a row without values."""
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from logitkit.design.files import read_files
-
-        return arrow_table(*read_files(data))
+        return open_file(data, FileOptions(strict=strict))
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
@@ -104,10 +182,10 @@ def open_table(data: Any) -> Table:
             row_labels=data.index,
         )  # fmt: skip
     if library == "pyarrow" and hasattr(data, "column_names"):
-        return arrow_table(data, None)
+        return arrow_table(data)
     raise InputError(
         "The data must be a pandas, Polars or Arrow table, a dict of columns, or the path of a "
-        f"CSV or Parquet file, not {type(data).__name__}."
+        f"file, not {type(data).__name__}."
     )
 
 
@@ -119,7 +197,7 @@ def lasting_reference(data: Any, table: Table) -> Any:
     return table if path.exists() and not path.is_file() else path
 
 
-def arrow_table(table: Any, text: TextCells | None) -> Table:
+def arrow_table(table: Any, text: TextCells | None = None, grid: Grid | None = None) -> Table:
     from logitkit.design.arrow import with_declared_order
 
     metadata = table.schema.pandas_metadata or {}
@@ -131,7 +209,7 @@ def arrow_table(table: Any, text: TextCells | None) -> Table:
     def fetch(i: int) -> Any:
         return with_declared_order(table.column(i)) if names[i] in declared else table.column(i)
 
-    return Table(names, table.num_rows, fetch, text, index)
+    return Table(names, table.num_rows, fetch, text, index, grid=grid)
 
 
 def _mapping_table(data: Mapping[Any, Any]) -> Table:
@@ -189,14 +267,7 @@ def as_numbers(column: Column, name: str, strict: bool = True) -> Numbers:
         return Numbers(column.values.astype(np.float64, copy=False), column.boolean)
     from logitkit.design.cells import spelled_numbers
 
-    values, stray = spelled_numbers(column)
-    if strict and stray.any():
-        row = int(np.argmax(stray))
-        raise InputError(
-            f"{quoted(name)} must hold numbers, but data row {row + 1:,} holds "
-            f"{quoted(column.labels[column.codes[row]])}."
-        )
-    return Numbers(values)
+    return spelled_numbers(column, name, strict)
 
 
 def per_row_numbers(

@@ -12,39 +12,60 @@ import pyarrow.compute as pc
 
 from logitkit import progress
 from logitkit.design.delimited import is_tsv
-from logitkit.design.files import is_parquet
+from logitkit.design.files import file_format
+from logitkit.design.tables import Table
 from logitkit.errors import FileError
 from logitkit.output.atomic import replacing
 
 # What a spreadsheet would run. A sign before nothing but a number, or alone, is harmless.
 _FORMULA = r"^\s*([=@].|[+-].)"
-_HARMLESS = r"^\s*[+-]([\d.,% -]*|[\d.]+e[+-]?\d+|inf|infinity)\s*$"
+_HARMLESS = r"^\s*[+-]([\d.,% -]*|[\d.,]+e[+-]?\d+|inf|infinity)\s*$"
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]\d+)?$"
 _ROWS_PER_WRITE = 100_000
 
 
-def write_table(table: Any, path: Path, untyped: bool, verbatim: bool) -> int:
-    """Returns how many cells were marked as text for spreadsheets."""
+def check_writable(path: Path) -> None:
+    if file_format(path) not in ("text", "Parquet"):
+        raise FileError(f"Writing {path} is not supported. Use .csv, .tsv or .parquet.")
+
+
+def write_table(table: Any, path: Path, source: Table, verbatim: bool) -> int:
+    """`table` is `source` with columns added. Returns how many cells were marked as text."""
     with replacing(path) as draft:
-        if is_parquet(path):
+        if file_format(path) == "Parquet":
             from pyarrow import parquet
 
-            columns = [_typed(column) if untyped else column for column in table.columns]
+            columns = [_typed(column) if source.text else column for column in table.columns]
             progress.report(f"Writing {path}")
             parquet.write_table(pa.table(columns, names=table.column_names), draft)
             return 0
         with pa.output_stream(draft) as stream:  # compressed, if the suffix says so
-            return write_text(table, stream, "\t" if is_tsv(path) else ",", verbatim)
+            return write_text(table, stream, path, source, verbatim)
 
 
-def write_text(table: Any, stream: Any, delimiter: str, verbatim: bool) -> int:
+def _marks(path: Path | None, source: Table) -> tuple[str, str]:
+    """The delimiter and the decimal mark: the input's, unless the output's name says otherwise."""
+    given = source.grid.delimiter if source.grid else None
+    decimal = (given and source.text and source.text.decimal) or "."
+    if path is not None and is_tsv(path):
+        return "\t", decimal
+    if given in (",", ";", "|") or (given == "\t" and path is None):
+        return str(given), decimal
+    return ";" if decimal == "," else ",", decimal
+
+
+def write_text(table: Any, stream: Any, path: Path | None, source: Table, verbatim: bool) -> int:
     from pyarrow import csv as arrow_csv
 
+    delimiter, decimal = _marks(path, source)
     columns, n_marked, needs_quotes = [], 0, False
     for name, column in zip(
         ["", *table.column_names], [pa.array(table.column_names), *table.columns], strict=True
     ):
-        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        if pa.types.is_floating(column.type) and decimal == ",":
+            column = pc.replace_substring(column.cast(pa.string()), ".", ",")
+            needs_quotes |= delimiter == ","
+        elif not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
             try:
                 column = column.cast(pa.string())
             except pa.ArrowException as error:

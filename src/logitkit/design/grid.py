@@ -1,0 +1,194 @@
+"""Finds the table in a grid of text cells: its header, and the rows round it that are not data."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.design.limits import MAX_FILE_COLUMNS
+from logitkit.design.numerals import read_numbers
+from logitkit.errors import FileError, counted, quoted
+from logitkit.typedefs import Array
+
+HEAD_ROWS = 100  # the header is looked for among so many
+_NUMBER = re.compile(r"\s*[+-]?\d[\d.,]*\s*")
+_TOTAL = re.compile(
+    r"((grand|sub|overall) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)\b", re.I
+)
+_PROSE = re.compile(r"^[#*`(©†]|:(\s|$)|(\S\s+\S.*?){3}")
+_MOST_FOOTER_ROWS = 20
+_FEWEST_SUMMED = 5
+
+
+class Row(NamedTuple):
+    number: int  # the line, or the row of a sheet, from 1
+    cells: list[str]
+
+    def filled(self) -> set[int]:
+        return {j for j, cell in enumerate(self.cells) if cell.strip()}
+
+    def has_numbers(self) -> bool:
+        return any(map(is_number, self.cells))
+
+
+class Grid(NamedTuple):
+    """A file's rows. A text file's or a sheet's cells are all text, as spelled."""
+
+    cells: Any  # an Arrow table
+    is_text: bool = True
+    delimiter: str | None = None
+    notes: tuple[str, ...] = ()  # a sentence on each part of the file that is not used
+    malformed: Array | None = None  # rows whose cells cannot be matched to the columns
+    stored_numbers: frozenset[str] = frozenset()  # columns that a sheet holds as numbers
+
+    def take(self, keep: Array) -> Grid:
+        malformed = None if self.malformed is None else self.malformed[keep]
+        return self._replace(cells=self.cells.filter(pa.array(keep)), malformed=malformed)
+
+    def noting(self, note: str) -> Grid:
+        return self._replace(notes=(*self.notes, note))
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def find_header(head: Sequence[Row], path: str, options: FileOptions) -> int:
+    """The position of the header among `head`, the first rows that are not blank."""
+    if not head:
+        raise FileError(f"{path} is empty.")
+    if options.header_row is not None:
+        numbers = [row.number for row in head]
+        if options.header_row not in numbers:
+            raise FileError(f"Row {options.header_row} of {path} is blank, so it is no header.")
+        return numbers.index(options.header_row)
+    filled = [row.filled() for row in head]
+    counts = np.bincount([j for row in filled for j in row])
+    # The first column may go without a name, as pandas' index does.
+    used = set(np.flatnonzero(2 * counts >= len(head))[1:].tolist())
+    at = next((i for i, row in enumerate(filled) if used <= row), 0)
+    if at == 0:
+        return 0
+    # If this row could be data, then the first row is a header with a name missing.
+    names, below = head[at], head[at + 1 :]
+    recurs = any(
+        name == cell and name.strip()
+        for row in below
+        for name, cell in zip(names.cells, row.cells, strict=False)
+    )
+    under_title = all(len(row) == 1 for row in filled[:at]) and not is_number(names.cells[0])
+    return at if not recurs and (under_title or not names.has_numbers()) else 0
+
+
+def check_width(n_columns: int, path: str) -> None:
+    if n_columns > MAX_FILE_COLUMNS:
+        raise FileError(
+            f"{path} has {n_columns:,} columns; the limit is {MAX_FILE_COLUMNS:,}. Wider data "
+            "can be given as svmlight, or as a matrix."
+        )
+
+
+def data_rows(grid: Grid, above: Sequence[Row], path: str, options: FileOptions) -> Grid:
+    """`grid` holds all that is under the header, and `above` the rows over it."""
+    if above and options.header_row is None:
+        grid = grid.noting(
+            f"Skipped {counted(len(above), 'row')} above the header of {path}, starting with "
+            f"{_shown(above[0].cells)}. If that is the header, use "
+            f"{reading_with('header_row', above[0].number)}."
+        )
+    if grid.cells.num_columns > 1:  # with one column, an empty line is a missing value
+        grid = _without_blank_rows(grid, path, options)
+    n_footer = options.footer_rows
+    if n_footer is None and (n_footer := _count_footer(grid.cells)):
+        grid = grid.noting(
+            f"Skipped {counted(n_footer, 'row')} of totals or notes at the end of {path}, "
+            f"starting with {_shown(_row(grid.cells, len(grid.cells) - n_footer))}. If that is "
+            f"data, use {reading_with('footer_rows', 0)}."
+        )
+    if n_footer or options.units_row:
+        rows = np.arange(len(grid.cells))
+        grid = grid.take((rows >= options.units_row) & (rows < len(rows) - n_footer))
+    if not len(grid.cells):
+        raise FileError(f"{path} has a header but no rows.")
+    columns = enumerate(zip(grid.cells.column_names, grid.cells.columns, strict=True))
+    kept = [j for j, (name, cells) in columns if name.strip() or not _is_blank(cells).all()]
+    return grid._replace(cells=grid.cells.select(kept))
+
+
+def _without_blank_rows(grid: Grid, path: str, options: FileOptions) -> Grid:
+    blank = np.ones(len(grid.cells), bool)
+    for cells in grid.cells.columns:
+        blank &= _is_blank(cells)
+        if not blank.any():
+            return grid
+    if not options.strict:  # one among the data may be a record that lacks every value
+        blank = np.logical_and.accumulate(blank[::-1])[::-1]
+    if not blank.any():
+        return grid
+    note = f"Skipped {counted(int(blank.sum()), 'row')} of {path} in which every cell is empty."
+    return grid.take(~blank).noting(note)
+
+
+def _is_blank(cells: Any) -> Array:
+    blank: Array = pc.fill_null(pc.utf8_is_space(cells), True).to_numpy(zero_copy_only=False)
+    return blank
+
+
+def _count_footer(table: Any) -> int:
+    for count in range(min(_MOST_FOOTER_ROWS, len(table) - 1)):
+        last = len(table) - 1 - count
+        row, above = _row(table, last), table.slice(0, last)
+        if not (_is_footnote(row, above) or _is_total(row, above)):
+            return count
+    return max(min(_MOST_FOOTER_ROWS, len(table) - 1), 0)
+
+
+def _is_footnote(row: list[str], above: Any) -> bool:
+    """A sentence alone in its row, in a column that does not hold sentences."""
+    if len(row) < 2 or any(row[1:]) or not _PROSE.search(row[0][:200]):
+        return False
+    earlier = above.column(0)[:HEAD_ROWS].drop_null().to_pylist()
+    return 2 * sum(bool(_PROSE.search(cell[:200])) for cell in earlier) < len(earlier)
+
+
+def _is_total(row: list[str], above: Any) -> bool:
+    """Numbers beside a word for a total, or beside gaps if they are their columns' sums."""
+    numeric = [j for j, cell in enumerate(row) if is_number(cell)]
+    words = [j for j, cell in enumerate(row) if cell and j not in numeric]
+    if not numeric or len(words) > 1 or len(above) < _FEWEST_SUMMED:
+        return False
+    labelled = bool(words and _TOTAL.match(row[words[0]]))
+    if labelled and pc.any(pc.equal(above.column(words[0]), row[words[0]])).as_py():
+        return False
+    if labelled and _TOTAL.fullmatch(row[words[0]].rstrip(":")):
+        return True
+    has_gaps = not all(row)
+    return (labelled or has_gaps) and all(_is_sum(row[j], above.column(j)) for j in numeric)
+
+
+def _is_sum(cell: str, cells: Any) -> bool:
+    words = pc.utf8_trim_whitespace(pa.chunked_array([*cells.drop_null().chunks, [cell]]))
+    for mark in ".,":
+        values = read_numbers(words, mark)
+        terms = np.nan_to_num(values[:-1])
+        if np.count_nonzero(terms > 0) >= _FEWEST_SUMMED and math.isclose(
+            terms.sum(), values[-1], rel_tol=1e-6
+        ):
+            # Small whole numbers of both signs can add up to one of them by chance.
+            return bool(values[-1] > terms.max())
+    return False
+
+
+def _row(table: Any, i: int) -> list[str]:
+    return [(cells[i].as_py() or "").strip() for cells in table.columns]
+
+
+def _shown(cells: Sequence[str]) -> str:
+    return quoted(", ".join(filter(None, map(str.strip, cells))))

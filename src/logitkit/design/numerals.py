@@ -1,0 +1,84 @@
+"""Numbers as people write them: with a decimal point or comma, and marks between thousands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitkit.typedefs import Array
+
+PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_WITH_COMMA = r"^[+-]?((\d+|\d*,\d+)(e[+-]?\d+)?|inf|infinity)$"
+_GAP = r"[ '’\x{a0}\x{2009}\x{202f}]"
+_EITHER_WAY = r"^\s*[+\-−]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+_EVIDENCE_CELLS = 20_000
+# Marks that so few of a column's cells have are more likely slips than its style.
+_RARE_SHARE = 0.02
+
+
+def matching(words: Any, pattern: str) -> Array:
+    found: Array = pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)
+    return found
+
+
+def is_rare(count: int, total: int) -> bool:
+    return count <= max(1, _RARE_SHARE * total) and 2 * count < total
+
+
+def read_numbers(words: Any, mark: str) -> Array:
+    """Each lower-case word's value if `mark` is the decimal mark, or NaN if it has none."""
+    words = pc.replace_substring(words, "−", "-")
+    between = "," if mark == "." else r"\."
+    grouped = rf"^[+-]?[1-9]\d{{0,2}}(({between}\d{{3}})+|({_GAP}\d{{3}})+)(\{mark}\d+)?$"
+    valid = pc.match_substring_regex(words, f"{PLAIN if mark == '.' else _WITH_COMMA}|{grouped}")
+    bare = pc.replace_substring_regex(pc.if_else(valid, words, "nan"), f"{between}|{_GAP}", "")
+    values: Array = pc.cast(pc.replace_substring(bare, ",", "."), pa.float64()).to_numpy()
+    return values
+
+
+def mark_shown(table: Any) -> str | None:
+    """The decimal mark of most numbers in the first rows, counting only those that prove one."""
+    top = table.slice(0, max(_EVIDENCE_CELLS // max(table.num_columns, 1), 5))
+    cells = pa.chunked_array([c for own in top.columns for c in own.chunks], pa.string())
+    cells = cells.combine_chunks().drop_null()
+    decimals = cells.filter(matching(cells, r"^\s*[+\-−]?[\d.,]*[.,]\d+([eE][+-]?\d+)?\s*$"))
+    decimals = pc.utf8_lower(pc.utf8_trim_whitespace(decimals))
+    decimals = decimals.filter(~matching(decimals, r"^[+\-−]?[1-9]\d{0,2}([.,]\d{3})+$"))
+    points, commas = (np.isfinite(read_numbers(decimals, mark)).sum() for mark in ".,")
+    return "," if commas > points else "." if points else None
+
+
+def column_numbers(words: Any, counts: Array, shown: str | None, delimiter: str | None) -> Array:
+    """Each word's value, by the decimal mark that its column or else its file shows.
+
+    `counts` are the rows that hold each word, and `shown` is the file's mark. A word such as
+    1,204 gets NaN unless it is clear which of its two values is meant.
+    """
+    by_point = read_numbers(words, ".")
+    if np.isnan(by_point).all() and not matching(words, r"\d[.,]|,\d").any():
+        return by_point
+    by_comma, n_rows = read_numbers(words, ","), int(counts.sum())
+    n_points = int(counts[np.isnan(by_comma) & ~np.isnan(by_point)].sum())
+    n_commas = int(counts[np.isnan(by_point) & ~np.isnan(by_comma)].sum())
+    commas_expected = delimiter not in (",", None) and shown != "."
+    either, has_comma = matching(words, _EITHER_WAY), matching(words, ",")
+    if n_commas > n_points and (commas_expected or not is_rare(n_commas, n_rows)):
+        values, grouped, doubted = by_comma, matching(words, r"\."), False
+    elif n_points or shown == ".":
+        values, grouped, doubted = by_point, has_comma, False
+    elif shown == "," and commas_expected:
+        # Elsewhere than among semicolons, another column's 1,2 may be a list.
+        values, grouped, doubted = by_comma, matching(words, r"\."), delimiter != ";"
+    elif shown is None and delimiter != ";":
+        values, grouped, doubted = by_point, has_comma, True
+    else:
+        return np.where(either, np.nan, by_point)
+    grouped &= ~np.isnan(values)
+    is_proved = (grouped & ~either).any()
+    has_ungrouped = matching(words, r"^[+\-−]?\d{4,}([.,]\d*)?$").any()
+    if not is_proved and (doubted or has_ungrouped or is_rare(counts[grouped].sum(), n_rows)):
+        return np.where(grouped, np.nan, values)
+    return values

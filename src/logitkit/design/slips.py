@@ -1,0 +1,94 @@
+"""Columns that would give a model, but not the one that was meant."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+from logitkit.design.columns import Column, Levels, in_formula
+from logitkit.errors import InputError, quoted
+from logitkit.typedefs import Label
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier", "userid", "rowid"}
+# These name an identifier only if nearly every row has its own value.
+_NUMBERING_WORDS = {
+    "index", "idx", "key", "row", "rownames", "no", "nr", "num", "number", "code", "serial",
+    "account", "case", "customer", "patient", "record", "respondent", "subject", "phone",
+}  # fmt: skip
+# These often rise by one from row to row.
+_SCALE_WORDS = {
+    "x", "t", "time", "year", "month", "week", "day", "hour", "minute", "age", "dose", "rank",
+    "trial", "period", "score", "years", "months", "weeks", "days", "hours", "minutes",
+}  # fmt: skip
+_FEWEST_NAMED, _FEWEST_UNNAMED = 10, 20
+_NEARLY_ALL = 0.9
+_YEARS = (1500, 2100)
+_MANY_LEVELS = 50
+
+
+def look_alikes(labels: Iterable[Label]) -> tuple[str, str] | None:
+    """Two labels that differ only in case, spaces, the width of letters or a final full stop."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str):
+            key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+            if (other := seen.setdefault(key.rstrip(".\0") or key, label)) != label:
+                return other, label
+    return None
+
+
+def check_levels(column: Levels, name: str) -> None:
+    """For text that the user has not declared to be categorical."""
+    if look_alikes(column.labels) and (pair := look_alikes(column.used_labels())):
+        rows = {label: np.argmax(column.codes == column.labels.index(label)) for label in pair}
+        first, second = (f"{quoted(label)} (data row {row + 1:,})" for label, row in rows.items())
+        raise InputError(
+            f"{quoted(name)} holds both {first} and {second}, which differ only in case, spaces "
+            f"or a full stop. Spell them alike or, if they really differ, write "
+            f"C({in_formula(name)}) in the formula."
+        )
+    if len(column.labels) > _MANY_LEVELS:
+        from logitkit.design.cells import refuse_spoilt_numbers
+
+        refuse_spoilt_numbers(column, name)
+
+
+def refuse_identifier(column: Column, name: str, n_observations: float) -> None:
+    """For a column that only `.` brings in. A row may stand for many observations."""
+    if reason := _as_identifier(column, name, n_observations):
+        source = in_formula(name)
+        raise InputError(
+            f"`.` takes in {quoted(name)}, which looks like an identifier: {reason}. Leave it out "
+            f"with . - {source}, or keep it with . + {source}."
+        )
+
+
+def _as_identifier(column: Column, name: str, n_observations: float) -> str | None:
+    if re.fullmatch(r"Unnamed: \d+", name):
+        return "it has no name, like a saved row index"
+    words = [word.lower() for word in _WORD.findall(name)] or [""]
+    if isinstance(column, Levels):
+        n_distinct = len(column.used_labels())
+        if n_distinct >= max(_FEWEST_UNNAMED, _NEARLY_ALL * n_observations):
+            return f"it has {n_distinct:,} different values in {len(column):,} rows"
+        return None
+    values = column.values
+    is_named = bool({words[0], words[-1]} & _IDENTIFIER_WORDS)
+    is_numbering = words[-1] in _NUMBERING_WORDS
+    span = float(values.max()) - float(values.min()) + 1
+    # A counter, perhaps with a few rows taken out.
+    is_counter = _NEARLY_ALL * span <= len(values) and _NEARLY_ALL * len(values) <= span
+    if not (is_named or is_numbering or is_counter) or (values % 1 != 0).any():
+        return None
+    n_distinct = len(np.unique(values))
+    is_distinct = n_distinct >= _NEARLY_ALL * n_observations
+    if n_distinct >= _FEWEST_NAMED and (is_named or (is_numbering and is_distinct)):
+        return f"its name says so, and it has {n_distinct:,} different whole numbers"
+    is_scale = {*words} & _SCALE_WORDS or _YEARS[0] <= values.min() <= values.max() <= _YEARS[1]
+    if is_counter and is_distinct and n_distinct >= _FEWEST_UNNAMED and not is_scale:
+        return f"it numbers the rows, from {values.min():.0f} to {values.max():.0f}"
+    return None
