@@ -1,0 +1,177 @@
+"""How well the model does, in words, figures and two plots."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from logitkit import plot
+from logitkit.design.response import Outcome
+from logitkit.inference.evaluation.record import Evaluation
+from logitkit.report import words
+from logitkit.report.figures import figure
+from logitkit.report.words import decimal, percent, text
+
+_GRADES = {0.9: "very well", 0.8: "well", 0.7: "fairly well", 0.6: "weakly", 0.0: "poorly"}
+# A group's gap counts once it is this many times the reach of its 95% interval, which allows
+# for there being ten groups; and this share of the predicted chance, so that it matters.
+_BEYOND_CHANCE, _MATTERS = 1.5, 0.15
+_SQUARE = 3.3  # inches
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A group of rows whose outcomes are at odds with their predicted chance."""
+
+    label: object
+    predicted: float
+    observed: float
+
+    def sentence(self, outcome: Outcome) -> Markup:
+        return text(
+            "Among rows given a chance of about {} for {}, it happened in {}.",
+            percent(self.predicted), words.event(outcome, self.label), percent(self.observed),
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Performance:
+    verdict: Markup
+    ranking: Markup
+    roc: Markup | None
+    agreement: Markup
+    calibration: Markup
+    decision: Markup
+    table: list[list[str]]  # the first row is its header
+    marked: int | None  # the row of the cheapest threshold
+    measures: list[tuple[str, str, str]]
+
+
+def performance(evaluation: Evaluation, outcome: Outcome) -> Performance:
+    def draw_roc(ax: Axes) -> None:
+        plot.roc(evaluation, ax).set(xlabel="False alarms", ylabel="Cases caught")
+
+    def draw_calibration(ax: Axes) -> None:
+        plot.calibration(evaluation, ax).set(xlabel="Predicted chance", ylabel="What happened")
+
+    has_roc = any(not math.isnan(own.auc) for own in _parts(evaluation))
+    agreement = text("No group of rows is clearly far from the chance that the model gave it.")
+    if gap := worst_gap(evaluation):
+        agreement = words.joined([text("Not everywhere."), gap.sentence(outcome)])
+    decision, table, marked = (_by_class if evaluation.by_class else _thresholds)(
+        evaluation, outcome
+    )
+    return Performance(
+        _verdict(evaluation),
+        _ranking(evaluation, outcome),
+        figure(draw_roc, "The ROC curve", height=_SQUARE) if has_roc else None,
+        agreement,
+        figure(draw_calibration, "Observed shares against predicted chances", height=_SQUARE),
+        decision,
+        table,
+        marked,
+        _measures(evaluation),
+    )
+
+
+def worst_gap(evaluation: Evaluation) -> Gap | None:
+    gaps = []
+    for own in _parts(evaluation):
+        table: Any = own.calibration
+        predicted, observed = table["predicted"].to_numpy(), table["observed"].to_numpy()
+        reach = np.abs(np.where(predicted > observed, table["upper"], table["lower"]) - observed)
+        least = np.maximum(_BEYOND_CHANCE * reach, _MATTERS * np.minimum(predicted, 1 - predicted))
+        is_off = np.abs(predicted - observed) > least + 1e-9
+        label = own.positive if evaluation.by_class else None
+        gaps += [Gap(label, predicted[i], observed[i]) for i in np.flatnonzero(is_off)]
+    return max(gaps, key=lambda gap: abs(gap.predicted - gap.observed), default=None)
+
+
+def _parts(evaluation: Evaluation) -> list[Evaluation]:
+    return [*evaluation.by_class.values()] or [evaluation]
+
+
+def _verdict(evaluation: Evaluation) -> Markup:
+    if math.isnan(evaluation.auc):
+        return text("These rows lack an outcome, so there is no overall score for the model.")
+    grade = next(word for least, word in _GRADES.items() if round(evaluation.auc, 2) >= least)
+    if evaluation.auc_interval[0] <= 0.5:
+        grade = "no better than chance, as far as these rows show"
+    return text(
+        "The model tells the outcomes apart <strong>{}</strong>: its AUC is {}, where 0.5 is a "
+        "coin toss and 1 is perfect.{}",
+        grade, words.auc(evaluation.auc),
+        " Expect less on new rows." * (evaluation.rows == "training"),
+    )  # fmt: skip
+
+
+def _ranking(evaluation: Evaluation, outcome: Outcome) -> Markup:
+    if math.isnan(evaluation.auc):
+        return text("That takes rows of every outcome, and these rows lack one.")
+    pair = text("one case of {} and one other", words.event(outcome))
+    if evaluation.by_class:
+        pair = text("a row of some class and a row of any other")
+    low, high = evaluation.auc_interval
+    return text(
+        "Pick {} at random. The model ranks the pair correctly <strong>{}</strong> of the time{}. "
+        "That share is the AUC.",
+        pair, percent(evaluation.auc),
+        "" if math.isnan(low) else f" (plausibly {percent(low)} to {percent(high)})",
+    )  # fmt: skip
+
+
+def _thresholds(
+    evaluation: Evaluation, outcome: Outcome
+) -> tuple[Markup, list[list[str]], int | None]:
+    table: Any = evaluation.thresholds
+    # Of thresholds that flag the same rows, one says it all.
+    table = table.sort_values("cheapest", kind="stable").drop_duplicates("flagged", keep="last")
+    table = table.sort_index()
+    columns = ["threshold", "flagged", "sensitivity", "precision", "accuracy"]
+    header = ["Flag from", "Rows flagged", "Cases caught", "Flags right", "Right overall"]
+    rows = [[percent(value) for value in row] for row in table[columns].to_numpy()]
+    false_alarm, miss = evaluation.costs
+    aim = "makes the fewest mistakes"
+    if false_alarm != miss:
+        aim = f"costs least, if a false alarm costs {false_alarm:,g} and a miss {miss:,g}"
+    sentence = text(
+        "To act on the model, flag each row whose chance of {} reaches a threshold. A lower one "
+        "catches more cases and raises more false alarms. On these rows, <strong>{}</strong> {}. "
+        "For comparison, always guessing the commoner outcome is right {} of the time.",
+        words.event(outcome), percent(evaluation.best_threshold), aim,
+        percent(max(evaluation.event_rate, 1 - evaluation.event_rate)),
+    )  # fmt: skip
+    return sentence, [header, *rows], int(np.argmax(table["cheapest"]))
+
+
+def _by_class(
+    evaluation: Evaluation, outcome: Outcome
+) -> tuple[Markup, list[list[str]], int | None]:
+    rows = [
+        [str(label), percent(own.event_rate), words.auc(own.auc)]
+        for label, own in evaluation.by_class.items()
+    ]
+    sentence = text(
+        "The class that the model finds likeliest is the right one in <strong>{}</strong> of rows. "
+        "For comparison, always guessing the commonest class is right in {}.",
+        percent(evaluation.accuracy), percent(max(own.event_rate for own in _parts(evaluation))),
+    )  # fmt: skip
+    return sentence, [[outcome.name, "Share of rows", "AUC against the rest"], *rows], None
+
+
+def _measures(evaluation: Evaluation) -> list[tuple[str, str, str]]:
+    null = decimal(evaluation.null_log_loss, 3)
+    measures = [
+        ("AUC", evaluation.auc, "1 is best"),
+        ("Average precision", evaluation.average_precision, "1 is best"),
+        ("Log loss", evaluation.log_loss, f"0 is best; {null} with no predictors"),
+        ("Brier score", evaluation.brier, "0 is best"),
+        ("Calibration slope", evaluation.calibration_slope, "1 is best"),
+        ("Calibration intercept", evaluation.calibration_intercept, "0 is best"),
+    ]
+    return [(name, decimal(value, 3), aim) for name, value, aim in measures]
