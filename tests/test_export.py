@@ -123,6 +123,7 @@ EXPRESSIONS = [
     "np.arctan2(x, u - 0.5)", "np.round(u, 1)", "np.clip(x, -1, None)", "np.clip(x, -u, u)",
     "I(x % 0.1)", "I(x // 0.1)", "I(k % -3)", "I(-k // 2)", "I(x^k)", "I(x^3)", "I(u^-0.5)",
     "I(x^-1)", "I(np.log(2) * +x)", "np.floor(np.log10(u))", "np.floor(np.cbrt(u))",
+    "np.sign(x // k)", "np.sign(np.arccos(u))",
     "I(np.log(u) - np.log(u) < 1)", "np.logical_or(b, np.logical_not(x > 0))",
 ]  # fmt: skip
 
@@ -191,6 +192,10 @@ def test_separated_models(engine, terms, outcome):
     found, wanted = check(engine, model, awkward()), expected(model, awkward())
     assert (wanted == 0).any()
     np.testing.assert_array_equal(found == 0, wanted == 0)
+
+
+def test_a_model_moved_to_another_prevalence(engine):
+    check(engine, lk.fit("y ~ x + g", sample()).with_prevalence(0.02), awkward())
 
 
 def test_arrays(engine):

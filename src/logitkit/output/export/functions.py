@@ -91,7 +91,7 @@ def power(x: Op, y: Op) -> Op:
 
 
 def _divmod(x: Op, y: Op) -> tuple[Op, Op]:
-    quotient = _floor(case((abs(y) > 0, x / y)))
+    quotient = _floor(_divide(x, y))
     if y.value is not None and y.value.is_integer():
         return quotient, x - quotient * y
     # 1 / 0.1 rounds up to 10, though 0.1 goes into 1 only 9 times. In halves of 26 bits, y
@@ -99,7 +99,7 @@ def _divmod(x: Op, y: Op) -> tuple[Op, Op]:
     spread = y * (2.0**27 + 1)
     high = spread - (spread - y)
     rest = (x - quotient * high) - quotient * (y - high)
-    excess = case((rest / y < 0, 1), otherwise=0)
+    excess = case((rest * _sign(y) < 0, 1), otherwise=0)
     return quotient - excess, rest + excess * y
 
 
@@ -197,7 +197,7 @@ _FUNCTIONS: dict[Any, Callable[..., Op]] = {
     np.cos: _cos,
     np.tan: lambda x: _divide(_sin(x), _cos(x)),
     np.arcsin: _arcsin,
-    np.arccos: lambda x: math.pi / 2 - _arcsin(x),
+    np.arccos: lambda x: apply("atan", _sqrt(_divide(1 - x, x + 1))) * 2,
     np.arctan: partial(apply, "atan"),
     np.arctan2: _arctan2,
     np.sinh: lambda x: case((abs(x) < _SMALL, x), otherwise=(_exp(x) - _exp(-x)) / 2),

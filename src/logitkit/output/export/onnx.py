@@ -74,8 +74,7 @@ def _probability(model: Translation, nodes: OnnxNodes) -> str:
         return case((model.readable, case((model.defined, score))))
 
     if len(model.scores) > 1:
-        return nodes.node("Softmax", nodes.side_by_side([checked(z) for z in model.scores]), axis=1)
-    # onnxruntime's own Sigmoid gives small probabilities only to within 1e-16.
+        return nodes.softmax([checked(z) for z in model.scores])
     odds_against = Op("exp", [checked(-model.scores[0])])
     return nodes.node("Reciprocal", nodes.per_row(odds_against + 1))
 

@@ -68,6 +68,13 @@ class OnnxNodes:
                 self._shared[key] = self.node("Transpose", stacked)
         return self._shared[key]
 
+    def softmax(self, scores: Sequence[Op]) -> str:
+        """By 1 / exp, because in onnxruntime 1.20 Softmax gives no class exactly 0."""
+        node, matrix = self.node, self.side_by_side(scores)
+        behind = node("Sub", node("ReduceMax", matrix, axes=[1]), matrix)
+        odds = node("Reciprocal", node("Exp", behind))
+        return node("Div", odds, node("ReduceSum", odds, self.constant([1], np.int64)))
+
     def _spell(self, op: Op) -> str:
         node, constant, operands = self.node, self.constant, op.operands
         match op.kind:
