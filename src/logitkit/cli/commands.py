@@ -11,8 +11,10 @@ import logitkit as lk
 from logitkit.cli.console import say
 from logitkit.cli.data_file import with_data_file
 from logitkit.cli.evaluate import evaluate
+from logitkit.cli.export import export
 from logitkit.cli.fit import fit
 from logitkit.cli.predict import predict
+from logitkit.cli.report import report
 
 app = typer.Typer(
     add_completion=False,
@@ -43,7 +45,7 @@ def _commands(
     """
 
 
-for command in (fit, predict, evaluate):
+for command in (fit, predict, evaluate, export, report):
     app.command()(with_data_file(command))
 
 
