@@ -146,3 +146,15 @@ def test_reviews_from_a_file_equal_those_from_a_matrix(shared):
     model, other = (lk.fit(*data, alpha=0.1, l1_ratio=0) for data in [("y ~ .", path), (X, y)])
     assert_allclose(model.coef, other.coef)
     assert_allclose(model.predict_proba(path), other.predict_proba(X))
+
+
+def test_a_wide_svmlight_file_is_never_made_dense(svm):
+    with pytest.raises(lk.FormulaError, match="over 1,000 features"):
+        lk.fit("y ~ . - x1", svm("1 1:1\n0 5000:1\n"))
+
+
+def test_typed_commas_among_stored_numbers(workbook):
+    path = workbook(data=[["x"], [1.598], [0.5], ["2,5"]])
+    with pytest.raises(lk.InputError, match="holds '2,5'"):
+        lk.read(path).column("x")
+    assert lk.read(path, decimal=",").column("x").values.tolist() == [1.598, 0.5, 2.5]

@@ -267,3 +267,9 @@ def test_a_malformed_line_costs_only_its_row(write, T, line):
 def test_too_many_columns_are_refused(write):
     with pytest.raises(lk.FileError, match="100,001 columns; the limit is 100,000"):
         lk.read(write("a," * 100_000 + "a\n" + "1," * 100_000 + "1\n"))
+
+
+def test_a_file_that_shows_both_marks_settles_nothing(write):
+    path = write("x;a;b\n" + "1.598;0.5;0,5\n" * 9)
+    with pytest.raises(lk.InputError, match="thousands or decimals"):
+        lk.read(path).column("x")

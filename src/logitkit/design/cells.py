@@ -116,10 +116,15 @@ class TextCells:
 
     def _numbers(self, words: Levels, lowered: Any, header: str) -> Array:
         """Each word's value, or NaN."""
-        if header in self._grid.stored_numbers:
-            return numerals.column_numbers(lowered, _counts(words), ".", None)
+        if not matching(lowered, r"^[+\-−]?([\d.,]|inf)").any():  # spares text the counting
+            return np.full(len(lowered), np.nan)
+        is_stored = header in self._grid.stored_numbers
         if self._given:
-            return numerals.read_numbers(lowered, self._given)
+            given = numerals.read_numbers(lowered, self._given)
+            plain = _plain_numbers(lowered)
+            return np.where(is_stored & ~np.isnan(plain), plain, given)
+        if is_stored:
+            return numerals.column_numbers(lowered, _counts(words), ".", None)
         return numerals.column_numbers(lowered, _counts(words), self.decimal, self._grid.delimiter)
 
 
@@ -178,15 +183,15 @@ def _is_readable(lowered: Any, numbers: Array) -> Array:
 
 def _refuse_stray_cells(words: Levels, lowered: Any, readable: Array, name: str) -> None:
     """A column of numbers with a few bad cells must not become a factor unnoticed."""
-    counts = _counts(words)
     numeric = matching(lowered, f"{PLAIN}|{_FORMATTED_NUMBER}")
-    other = ~(readable | numeric)
+    if not numeric.any():
+        return
+    counts, other = _counts(words), ~(readable | numeric)
     n_numeric, n_other = counts[numeric].sum(), counts[other].sum()
     rare, many = is_rare(n_other, n_numeric + n_other), numeric.sum() > _MAX_CODES
     # Spreadsheets' errors and other programs' marks for missing are never codes.
     marks = matching(lowered, r"^(#.*[!?]|[?.*-]+)$")
-    only_marks = n_numeric and marks[other].all()
-    suspect = only_marks or (n_numeric > n_other and (rare or many or marks.any()))
+    suspect = marks[other].all() or (n_numeric > n_other and (rare or many or marks.any()))
     if suspect and (stray := words.per_row(~readable, False)).any():
         raise InputError(
             f"Column {quoted(name)} looks numeric, but {_stray_cell(words, stray)}. If the "

@@ -24,7 +24,6 @@ _PIECE = re.compile(
     r"""(?P<text>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|`(?P<quoted>[^`]*)`|\^|\*\*"""
     r"|(?P<word>\w+)"
 )
-_MAX_EXPANSION = 20 * limits.MAX_FORMULA_TERMS
 
 
 class Source(NamedTuple):
@@ -58,6 +57,11 @@ def _reading(text: str) -> Iterator[_Spelling]:
         raise FormulaError(
             f"Cannot read the formula {quoted(text)}: {first_line(error)}"
         ) from error
+
+
+def has_dot(text: str) -> bool:
+    with _reading(text):
+        return any(token.token == "." for token in tokenize(text))
 
 
 def mentioned_columns(text: str) -> list[str]:
@@ -183,7 +187,7 @@ def _check_expansion(tree: Any, n_columns: int) -> None:
                 size = size * (symbol == "*") + parts[0] * parts[1]
             elif symbol in ("**", "^") and str(node.args[1]).isdecimal():
                 size = max(parts[0], 2) ** min(int(str(node.args[1])), 64)
-        if size > _MAX_EXPANSION:
+        if size > limits.MAX_FORMULA_TERMS:
             raise FormulaError(
                 f"The formula expands to too many terms; the limit is {limits.MAX_FORMULA_TERMS:,}."
             )

@@ -19,9 +19,9 @@ from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import Factor, FormulaEncoding
 from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
 from logitkit.design.expressions import Variable, column_source, parse_expression
-from logitkit.design.formula import Formula, Source, mentioned_columns, parse_formula
+from logitkit.design.formula import Formula, Source, has_dot, mentioned_columns, parse_formula
 from logitkit.design.from_arrays import design_from_arrays
-from logitkit.design.limits import MAX_CONTRAST_LEVELS, check_memory, check_size
+from logitkit.design.limits import MAX_CONTRAST_LEVELS, MAX_SVMLIGHT_TERMS, check_memory, check_size
 from logitkit.design.response import Response
 from logitkit.design.row_inputs import RowInputs
 from logitkit.design.slips import check_levels, refuse_identifier
@@ -40,8 +40,14 @@ _ALL_FEATURES = re.compile(r"\s*y\s*~\s*\.\s*(-\s*1|\+\s*0)?\s*")
 def design_from_formula(text: str, data: Any, reading: Reading) -> Design:
     table = open_table(data)
     progress.report("Preparing the columns")
-    if isinstance(table, SparseTable) and (whole := _ALL_FEATURES.fullmatch(text)):
-        return design_from_arrays(table, table.labels, reading._replace(intercept=not whole[1]))
+    if isinstance(table, SparseTable):
+        if whole := _ALL_FEATURES.fullmatch(text):
+            return design_from_arrays(table, table.labels, reading._replace(intercept=not whole[1]))
+        if len(table.features) > MAX_SVMLIGHT_TERMS + 1 and has_dot(text):
+            raise FormulaError(
+                f"On an svmlight file with over {MAX_SVMLIGHT_TERMS:,} features, write y ~ . and "
+                "nothing more, or list the terms, as in y ~ x3 + x12."
+            )
     features = table.features
     if table.grid:  # `.` must not take in LATE when the formula calls it late
         features = table.features_as([*mentioned_columns(text), *reading.named_columns()])

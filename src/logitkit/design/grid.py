@@ -160,8 +160,10 @@ def _is_footnote(row: list[str], above: Any) -> bool:
 
 def _is_total(row: list[str], above: Any) -> bool:
     """Numbers beside a word for a total, or beside gaps if they are their columns' sums."""
+    if all(row) and not any(map(_TOTAL.match, row)):
+        return False
     numeric = [j for j, cell in enumerate(row) if is_number(cell)]
-    words = [j for j, cell in enumerate(row) if cell and j not in numeric]
+    words = [j for j, cell in enumerate(row) if cell and not is_number(cell)]
     if not numeric or len(words) > 1 or len(above) < _FEWEST_SUMMED:
         return False
     labelled = bool(words and _TOTAL.match(row[words[0]]))

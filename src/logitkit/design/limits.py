@@ -9,9 +9,10 @@ from logitkit.errors import InputError
 # Coefficients, over all classes. Without a penalty the whole Hessian must be factored.
 MAX_UNPENALISED, MAX_PENALISED = 10_000, 200_000_000
 MAX_FILE_COLUMNS, MAX_SVMLIGHT_INDEX = 100_000, 2**24
+MAX_SVMLIGHT_TERMS = 1000  # where a formula makes each feature a dense column
 MAX_CLASSES = 1000
 MAX_ALPHAS = 10_000
-MAX_FORMULA_TERMS = 10_000
+MAX_FORMULA_TERMS = 200_000  # as multiplied out, before repeats are merged
 MAX_FORMULA_CHARACTERS = 200_000
 MAX_EXPRESSION_CHARACTERS = 2_000
 MAX_INTERACTION_ORDER = 8

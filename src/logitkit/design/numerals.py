@@ -14,7 +14,7 @@ PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _WITH_COMMA = r"^[+-]?((\d+|\d*,\d+)(e[+-]?\d+)?|inf|infinity)$"
 _GAP = r"[ '’\x{a0}\x{2009}\x{202f}]"
 _EITHER_WAY = r"^\s*[+\-−]?[1-9]\d{0,2}[.,]\d{3}\s*$"
-_EVIDENCE_CELLS = 20_000
+_EVIDENCE_CELLS = 10_000
 # Marks that so few of a column's cells have are more likely slips than its style.
 _RARE_SHARE = 0.02
 
@@ -40,15 +40,18 @@ def read_numbers(words: Any, mark: str) -> Array:
 
 
 def mark_shown(table: Any) -> str | None:
-    """The decimal mark of most numbers in the first rows, counting only those that prove one."""
-    top = table.slice(0, max(_EVIDENCE_CELLS // max(table.num_columns, 1), 5))
+    """The decimal mark that the first rows prove; None if they prove none, or both."""
+    top = table.slice(0, max(_EVIDENCE_CELLS // max(table.num_columns, 1), 1))
     cells = pa.chunked_array([c for own in top.columns for c in own.chunks], pa.string())
     cells = cells.combine_chunks().drop_null()
-    decimals = cells.filter(matching(cells, r"^\s*[+\-−]?[\d.,]*[.,]\d+([eE][+-]?\d+)?\s*$"))
-    decimals = pc.utf8_lower(pc.utf8_trim_whitespace(decimals))
-    decimals = decimals.filter(~matching(decimals, r"^[+\-−]?[1-9]\d{0,2}([.,]\d{3})+$"))
-    points, commas = (np.isfinite(read_numbers(decimals, mark)).sum() for mark in ".,")
-    return "," if commas > points else "." if points else None
+    clear = ~matching(cells, _EITHER_WAY)
+    points, commas = (
+        int((matching(cells, rf"^\s*[+\-−]?{whole}\d+([eE][+-]?\d+)?\s*$") & clear).sum())
+        for whole in (r"\d*(,\d{3})*\.", r"\d*(\.\d{3})*,")
+    )
+    if not is_rare(min(points, commas), points + commas):
+        return None
+    return "," if commas > points else "."
 
 
 def column_numbers(words: Any, counts: Array, shown: str | None, delimiter: str | None) -> Array:
@@ -58,8 +61,6 @@ def column_numbers(words: Any, counts: Array, shown: str | None, delimiter: str 
     1,204 gets NaN unless it is clear which of its two values is meant.
     """
     by_point = read_numbers(words, ".")
-    if np.isnan(by_point).all() and not matching(words, r"\d[.,]|,\d").any():
-        return by_point
     by_comma, n_rows = read_numbers(words, ","), int(counts.sum())
     n_points = int(counts[np.isnan(by_comma) & ~np.isnan(by_point)].sum())
     n_commas = int(counts[np.isnan(by_point) & ~np.isnan(by_comma)].sum())

@@ -119,8 +119,8 @@ class Table:
         return self._headers[self._find(name)[0]]
 
     def _values(self, name: str) -> Any:
-        self.require([name])
-        found = self._find(name)
+        if not (found := self._find(name)):
+            self.require([name])
         if len(found) > 1:
             spellings = dict.fromkeys(self.names[position] for position in found)
             which = f": {listed(spellings)}" if len(spellings) > 1 else ""
