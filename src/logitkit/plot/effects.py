@@ -52,9 +52,9 @@ def effect_curve(
 
 def split_curve(model: Model, curve: pd.DataFrame) -> tuple[list[Any], Any]:
     """The variable's values, and an array of (probability, lower, upper) by class and value."""
-    n_curves = 1 if model.coef.ndim == 1 else len(model.classes)
+    n_curves = 1 if model.coef.ndim == 1 else curve["class"].nunique()
     numbers = curve[["probability", "lower", "upper"]].to_numpy().T.reshape(3, n_curves, -1)
-    return curve.iloc[: numbers.shape[-1], int(n_curves > 1)].tolist(), numbers
+    return curve.iloc[: numbers.shape[-1], model.coef.ndim - 1].tolist(), numbers
 
 
 def is_categorical(model: Model, variable: str) -> bool:
@@ -71,7 +71,7 @@ def is_categorical(model: Model, variable: str) -> bool:
 def draw_curve(
     model: Model, variable: str, curve: pd.DataFrame, ax: Axes | None, most: int = _MOST_LEVELS
 ) -> Axes:
-    """Of a table from `Model.effect_curve`."""
+    """Of a table from `Model.effect_curve`, or some classes' rows of one."""
     values, numbers = split_curve(model, curve)
     if is_categorical(model, variable) or len(values) <= 2:
         rows = min(len(values), most) * (1 + numbers.shape[1]) / 2
@@ -82,7 +82,7 @@ def draw_curve(
         marks = _curves(ax := canvas.prepared(ax), values, numbers)
         ax.set_xlabel(labels.label(ax, variable), **labels.LITERAL)
     if len(marks) > 1:
-        labels.legend_above(ax, list(zip(marks, model.classes, strict=True)))
+        labels.legend_above(ax, list(zip(marks, curve["class"].unique(), strict=True)))
     return ax
 
 

@@ -34,9 +34,9 @@ def name_rows(ax: Axes, names: Sequence[object]) -> None:
     ax.set_yticks(range(len(names)), [_folded(text, room) for text in texts], **LITERAL)
     for text in ax.get_yticklabels():
         if "\n" in text.get_text():
-            text.set(fontsize="small", linespacing=0.95)
+            text.set(fontsize="small", linespacing=1.1)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=6)
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **placement: Any) -> None:

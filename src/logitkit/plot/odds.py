@@ -169,7 +169,7 @@ def _draw(
     style: dict[str, Any] = {"color": colour, "linestyle": "none", "markersize": 5.5}
     for beyond, edge, marker in ((coef < low, low, "<"), (coef > high, high, ">")):
         if beyond.any():
-            at = np.full(beyond.sum(), math.exp(edge))
-            ax.plot(at, rows[beyond], marker=marker, clip_on=False, gid="beyond", **style)
+            at = np.full(beyond.sum(), math.exp(edge + 0.015 * (low + high - 2 * edge)))
+            ax.plot(at, rows[beyond], marker=marker, gid="beyond", **style)
     inside = (low <= coef) & (coef <= high)
     return ax.plot(np.exp(coef[inside]), rows[inside], marker="o", gid="estimates", **style)[0]

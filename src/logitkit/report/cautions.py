@@ -10,10 +10,11 @@ import numpy as np
 from markupsafe import Markup
 
 from logitkit.errors import InferenceError, counted
+from logitkit.fitting.separation import what_is_perfect
 from logitkit.inference.evaluation.record import Evaluation
 from logitkit.inference.results import Uncertainty
 from logitkit.model import Model
-from logitkit.report.performance import worst_gap
+from logitkit.report.performance import faulty_slope, slope_fault, worst_gap
 from logitkit.report.terms import Term, by_variable
 from logitkit.report.words import decimal, names, text
 
@@ -22,8 +23,6 @@ _HIGH_VIF = 10
 _MANY_PERFECT = 0.05  # of the rows
 _FEW_CLUSTERS = 30
 _FEW_TO_JUDGE = 30  # rows of the rarer outcome
-_ENOUGH_FOR_A_SLOPE = 100
-_GOOD_SLOPES = (0.8, 1.25)
 
 
 @dataclass(frozen=True)
@@ -57,15 +56,18 @@ def _of_estimate(model: Model) -> Iterator[Caution]:
         yield Caution("The fit is unfinished", text(body, counted(model.steps, "step")), True)
     if model.infinite:
         body = (
-            "Through {}, the model predicts {} with certainty, so there is no finite odds ratio "
-            "(statisticians say separation). The cause is usually a small group whose rows all "
-            "had one outcome, or a column that gives the answer away. Do not trust a chance of "
-            "exactly 0% or 100%. Firth's method gives finite estimates."
+            "In these data, {}, so there is no finite odds ratio for {}. Statisticians call this "
+            "separation. The cause is usually a small group whose rows all had one outcome, or a "
+            "column that gives the answer away. Do not trust a chance of exactly 0% or 100%. "
+            "Firth's method gives finite estimates."
         )
-        rows = "some rows" if fit.limit is None else counted(fit.limit.n_rows, "row")
+        finding = "some rows are predicted perfectly"
+        if fit.limit is not None:
+            outcome = model._results.outcome
+            finding = what_is_perfect(outcome, fit.limit.n_rows, fit.limit.classes_apart)
         is_many = fit.limit is None or fit.limit.n_rows > _MANY_PERFECT * fit.n_used
         title = "Some rows are predicted perfectly"
-        yield Caution(title, text(body, names(model.infinite), rows), is_many)
+        yield Caution(title, text(body, finding, names(model.infinite)), is_many)
     if model.dropped:
         body = (
             "The model has no estimate for {}. A term is dropped when it never varies, or repeats "
@@ -174,21 +176,16 @@ def _of_evaluation(model: Model, evaluation: Evaluation) -> Iterator[Caution]:
     elif evaluation.log_loss > evaluation.null_log_loss + 1e-6 and rarest > 0:
         body = "On these rows, giving every row the same chance would have scored better."
         yield Caution("The model does worse than no model", text(body), True)
-    slope, (low, high) = evaluation.calibration_slope, _GOOD_SLOPES
     if gap := worst_gap(evaluation):
         advice = "Use the chances to rank rows, and do not take them at face value."
         yield Caution(
             "Some predicted chances are off", text("{} {}", gap.sentence(outcome), advice)
         )
-    elif (
-        evaluation.rows != "training"
-        and n_rarest >= _ENOUGH_FOR_A_SLOPE
-        and (slope < low or slope > high)
-    ):
+    elif (slope := faulty_slope(evaluation)) is not None:
         body = "On these rows, the calibration slope is {}, where 1 is right: {}."
-        fault = "extreme" if slope < low else "timid"
+        fault = slope_fault(slope)
         meaning = (
-            "they should lie " + ("nearer to" if slope < low else "further from") + " the average"
+            "they should lie " + ("nearer to" if slope < 1 else "further from") + " the average"
         )
         yield Caution(f"The predicted chances are too {fault}", text(body, decimal(slope), meaning))
     if evaluation.rows == "training":

@@ -18,12 +18,14 @@ from logitkit.report.words import text
 
 # In inches. A plot of this width fills a phone's screen with its text at its own size.
 NARROW, WIDE, HEIGHT = 3.5, 8.0, 2.6
+MOST_CLASSES = 4  # whose curves can be told apart in a narrow plot
 _INK = "#39434f"
 _COLOURS = "#1f66b3 #d9730d #1d8a63 #b8377a #7856c4 #8a6a2f #1494ad #c43d32 #7c8a1c #5d6773"
 _STYLE = {
     "svg.fonttype": "none",  # text stays text, in the reader's fonts and any script
     "svg.hashsalt": "logitkit",  # the same report every time
     "font.size": 10,
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],  # to measure the text by
     "axes.prop_cycle": cycler(color=_COLOURS.split()),
     "axes.edgecolor": "#aab2bc",
     "axes.formatter.useoffset": False,

@@ -19,7 +19,7 @@ from logitkit.model import Model
 from logitkit.plot.canvas import height_for
 from logitkit.plot.effects import draw_curve, is_categorical, split_curve
 from logitkit.report import words
-from logitkit.report.figures import HEIGHT, figure
+from logitkit.report.figures import HEIGHT, MOST_CLASSES, figure
 from logitkit.report.sample import Sample
 from logitkit.report.terms import Term, by_variable
 from logitkit.report.words import name, percent, text
@@ -167,14 +167,17 @@ def _from_curve(
     quoted = quoted[np.isfinite(numbers[0][:, quoted]).all(axis=0)]
     if len(quoted) < 2:
         return [], None
-    own = int(np.ptp(numbers[0][:, quoted], axis=1).argmax())
+    moving = np.argsort(-np.ptp(numbers[0][:, quoted], axis=1), kind="stable")[:MOST_CLASSES]
+    if len(moving) < len(numbers[0]):
+        curve = curve[curve["class"].isin([model.classes[k] for k in moving])]
+    own = int(moving[0])
     event = words.event(model._results.outcome, model.classes[own] if len(numbers[0]) > 1 else None)
     chances, values = numbers[0, own, quoted], [values[i] for i in quoted]
     if has_levels:
         sentence = _levels_sentence(event, variable, values, chances, scope)
     else:
         sentence = _numbers_sentence(event, variable, values, chances)
-    rows = len(grid) * (1 + len(numbers[0])) / 2
+    rows = len(grid) * (1 + len(moving)) / 2
     has_rows = has_levels or len(grid) <= 2
     height = height_for(rows) if has_rows else HEIGHT
 
@@ -186,7 +189,7 @@ def _from_curve(
     picture = figure(
         draw,
         f"The average probability at each value of {variable}",
-        height=height + 0.25 * (len(numbers[0]) // 2),
+        height=height + 0.25 * (len(moving) // 2),
     )
     return [sentence], picture
 
@@ -219,6 +222,9 @@ def _levels_sentence(
     event: Markup, variable: str, levels: list[Any], chances: Array, scope: str
 ) -> Markup:
     low, high = np.argsort(chances, kind="stable")[[0, -1]]
+    if (same := percent(chances[low])) == percent(chances[high]):
+        template = "The average chance of {} is near <strong>{}</strong> for each value of {}{}."
+        return text(template, event, same, name(variable), scope)
     return text(
         "The average chance of {} ranges from <strong>{}</strong> for {} to <strong>{}</strong> "
         "for {}{}.",

@@ -15,7 +15,7 @@ from logitkit.output.summary import summarise
 from logitkit.output.text import printable
 from logitkit.report import words
 from logitkit.report.cautions import cautions
-from logitkit.report.figures import figure
+from logitkit.report.figures import MOST_CLASSES, figure
 from logitkit.report.findings import findings
 from logitkit.report.performance import performance
 from logitkit.report.ratios import ratios
@@ -54,6 +54,7 @@ def render(
         ratios=ratios(model, found, terms),
         n_available=sample and sample.n_available,
         most_rows=MOST_ROWS,
+        most_classes=MOST_CLASSES,
         evaluation=evaluation,
         performance=evaluation and performance(evaluation, outcome),
         cautions=cautions(model, found, terms, evaluation),

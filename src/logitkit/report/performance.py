@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,14 @@ from logitkit import plot
 from logitkit.design.response import Outcome
 from logitkit.inference.evaluation.record import Evaluation
 from logitkit.report import words
-from logitkit.report.figures import figure
+from logitkit.report.figures import MOST_CLASSES, figure
 from logitkit.report.words import decimal, percent, text
 
 _GRADES = {0.9: "very well", 0.8: "well", 0.7: "fairly well", 0.6: "weakly", 0.0: "poorly"}
 # A group's gap counts once it is this many times the reach of its 95% interval, which allows
 # for there being ten groups; and this share of the predicted chance, so that it matters.
 _BEYOND_CHANCE, _MATTERS = 1.5, 0.15
+_GOOD_SLOPES, _ERRORS_FROM_1 = (0.8, 1.25), 3
 _SQUARE = 3.3  # inches
 
 
@@ -53,16 +54,22 @@ class Performance:
 
 
 def performance(evaluation: Evaluation, outcome: Outcome) -> Performance:
+    parts = evaluation.by_class
+    commonest = sorted(parts, key=lambda label: -parts[label].event_rate)[:MOST_CLASSES]
+    drawn = replace(evaluation, by_class={k: own for k, own in parts.items() if k in commonest})
+
     def draw_roc(ax: Axes) -> None:
-        plot.roc(evaluation, ax).set(xlabel="False alarms", ylabel="Cases caught")
+        plot.roc(drawn, ax).set(xlabel="False alarms", ylabel="Cases caught")
 
     def draw_calibration(ax: Axes) -> None:
-        plot.calibration(evaluation, ax).set(xlabel="Predicted chance", ylabel="What happened")
+        plot.calibration(drawn, ax).set(xlabel="Predicted chance", ylabel="What happened")
 
-    has_roc = any(not math.isnan(own.auc) for own in _parts(evaluation))
+    has_roc = any(not math.isnan(own.auc) for own in _parts(drawn))
     agreement = text("No group of rows is clearly far from the chance that the model gave it.")
     if gap := worst_gap(evaluation):
         agreement = words.joined([text("Not everywhere."), gap.sentence(outcome)])
+    elif (slope := faulty_slope(evaluation)) is not None:
+        agreement = text("Not quite: on the whole they are too {}.", slope_fault(slope))
     decision, table, marked = (_by_class if evaluation.by_class else _thresholds)(
         evaluation, outcome
     )
@@ -90,6 +97,26 @@ def worst_gap(evaluation: Evaluation) -> Gap | None:
         label = own.positive if evaluation.by_class else None
         gaps += [Gap(label, predicted[i], observed[i]) for i in np.flatnonzero(is_off)]
     return max(gaps, key=lambda gap: abs(gap.predicted - gap.observed), default=None)
+
+
+def faulty_slope(evaluation: Evaluation) -> float | None:
+    """A calibration slope that is far from 1, and further than luck would put it."""
+    for own in _parts(evaluation):
+        table: Any = own.calibration
+        table = table[(table["predicted"] > 0) & (table["predicted"] < 1)]
+        h, slope = table["predicted"].to_numpy(), own.calibration_slope
+        if len(h) < 2 or not math.isfinite(slope) or _GOOD_SLOPES[0] <= slope <= _GOOD_SLOPES[1]:
+            continue
+        # The information on a slope of 1, as far as the groups hold it.
+        scores, weights = np.log(h / (1 - h)), table["n"].to_numpy() * h * (1 - h)
+        information = weights @ (scores - np.average(scores, weights=weights)) ** 2
+        if abs(slope - 1) * math.sqrt(information) > _ERRORS_FROM_1:
+            return slope
+    return None
+
+
+def slope_fault(slope: float) -> str:
+    return "extreme" if slope < 1 else "timid"
 
 
 def _parts(evaluation: Evaluation) -> list[Evaluation]:

@@ -51,7 +51,7 @@ def ratios(model: Model, found: Uncertainty, terms: list[Term]) -> Ratios:
     steps[list(listed)] = [term.step for term in listed.values()]
     # The ratio of one column of a spline means nothing to a reader, and is often huge.
     among = np.array([place for place, term in listed.items() if term.kind != "curve"], int)
-    drawn = strongest(model, found, among, _MOST_DRAWN, steps)
+    drawn = strongest(model, found, among, max(2 * _MOST_DRAWN // (1 + len(coef)), 3), steps)
 
     def draw(ax: Axes) -> None:
         draw_ratios(model, found, drawn, steps[drawn], [listed[j].label for j in drawn], ax)

@@ -14,6 +14,7 @@ from logitkit.design.response import Outcome
 from logitkit.output.text import printable
 
 _MOST_NAMED = 6
+_ONE_LINE = 16  # characters of a name that fit in a line on any screen
 
 
 def text(template: str, *arguments: object) -> Markup:
@@ -26,7 +27,8 @@ def joined(sentences: Sequence[str]) -> Markup:
 
 
 def name(given: object) -> Markup:
-    return text("<code>{}</code>", printable(str(given)))
+    shown = printable(str(given))
+    return text("<code{}>{}</code>", Markup(' class="long"' * (len(shown) > _ONE_LINE)), shown)
 
 
 def names(given: Sequence[object]) -> Markup:

@@ -1,0 +1,214 @@
+"""What the report says."""
+
+import html
+import pickle
+import re
+import subprocess
+import sys
+
+import matplotlib
+import numpy as np
+import pytest
+from scipy import sparse
+
+import logitkit as lk
+from logitkit.report import words, write_report
+
+FORMULA = "late ~ dep_delay + np.log(distance) + origin"
+
+
+def loaded(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+def plain(page):
+    page = re.sub(r"<(style|svg)\b.*?</\1>", "", page, flags=re.DOTALL)
+    page = re.sub(r"</?(code|strong)[^>]*>", "", page)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def cautions(page):
+    section = re.search(r'<section id="cautions">.*?</section>', page, re.DOTALL)[0]
+    return [title for title in re.findall("<h3>(.*?)</h3>", section) if "nothing" not in title]
+
+
+@pytest.fixture
+def page(tmp_path):
+    def written(model, *arguments, **keywords):
+        write_report(model, tmp_path / "report.html", *arguments, **keywords)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return written
+
+
+def test_the_sentences_hold_the_models_numbers(page, flights):
+    model = lk.fit(FORMULA, flights)
+    text = plain(found := page(model, title="Late flights"))
+    ratio, low, high = np.exp(10 * np.r_[model.coef[1], model.conf_int()[1]])
+    assert (
+        f"Each increase of 10 in dep_delay is associated with {ratio:.2f} times the odds of "
+        f"late = 1 (plausibly {low:.2f} to {high:.2f})"
+    ) in text
+    first, last = 100 * model.effect_curve("dep_delay", [-7, 48]).probability
+    assert (
+        f"from −7 to 48, the average chance of late = 1 rises from {first:.1f}% to {last:.0f}%"
+        in text
+    )
+    assert f"Each doubling of distance is associated with {2 ** model.coef[2]:.2f} times" in text
+    assert "no clear association with distance" in text
+    assert f"origin: LGA vs EWR {np.exp(model.coef[4]):.2f}" in text
+    assert f"its AUC is {model.evaluate().auc:.2f}" in text
+    assert "These scores are optimistic" in text
+    assert "<title>Late flights</title>" in found
+    assert cautions(found) == []
+
+
+def test_a_loaded_model_with_its_rows_gives_the_same_page(page, flights):
+    data = flights[:900].assign(w=np.arange(900) % 3, shift=np.arange(900) % 5 / 10)
+    model = lk.fit("late ~ dep_delay + origin", data, weights="w", offset="shift")
+    with matplotlib.rc_context({"font.size": 30, "svg.fonttype": "path"}):
+        live = page(model)
+        assert matplotlib.rcParams["svg.fonttype"] == "path"
+    assert page(loaded(model), data) == live
+
+
+def test_weights_equal_repeats(page, T):
+    counts = T.value_counts().reset_index()
+    weighted = plain(page(lk.fit("y ~ x", counts, weights="count")))
+    assert weighted.replace(" (counted by weight)", "") == plain(page(lk.fit("y ~ x", T)))
+    assert "rises from 25% to 75%" in weighted
+
+
+def test_it_says_which_rows_it_was_judged_on(page, flights):
+    model = lk.fit("late ~ dep_delay", flights[::2])
+    given, crossed = plain(page(model, flights[1::2])), plain(page(model, folds=3))
+    assert "from the rows given" in given
+    assert "These scores are cross-validated" in crossed
+    assert "optimistic" not in given + crossed
+    without = plain(page(loaded(model)))
+    assert "A saved model holds no rows" in without
+    assert "1.12 times the odds" in without
+    assert "AUC" not in without
+
+
+def test_a_curve_that_turns_is_described_so(page):
+    random = np.random.default_rng(0)
+    x = random.uniform(2000, 2020, 20_000).round()
+    data = {"year": x, "y": 2 - (x - 2010) ** 2 / 10 > random.logistic(size=len(x))}
+    text = plain(found := page(lk.fit("y ~ year + I(year**2)", data)))
+    assert re.search(r"with a peak of 8\d% near 2010", text)
+    assert "times the odds" not in text
+    assert "a fixed random sample of 5,000 of the 20,000 rows" in text
+    assert cautions(found) == []
+
+
+def test_a_moved_model_is_averaged_over_its_population(page, T):
+    model = lk.fit("y ~ x + z", T.assign(z=np.arange(80) % 7)).with_prevalence(0.1)
+    for text in plain(page(model)), plain(page(loaded(model), T.assign(z=np.arange(80) % 7))):
+        assert "rises from 3.6% to 25%" in text
+        assert "moved to a prevalence of 10%" in text
+
+
+@pytest.mark.parametrize(
+    ("formula", "keywords", "expected"),
+    [
+        ("y ~ x + twice", {}, ["Some terms were dropped"]),
+        ("y ~ x + near", {}, ["Some variables overlap"]),
+        ("y ~ x + gappy", {"missing": "drop"}, ["Some rows were left out of the fit"]),
+        ("y ~ x + tell", {}, ["Some rows are predicted perfectly"]),
+        ("y ~ x + C(group)", {"firth": True}, ["There is little data for so many terms"]),
+        ("y ~ x", {"cluster": "group"}, ["There are few clusters"]),
+        ("y ~ x", {"alpha": 0.001}, ["The odds ratios are shrunk"]),
+        (
+            "y ~ x + C(group)",
+            {"alpha": 0.001, "l1_ratio": 0},
+            ["The odds ratios are shrunk", "The scores may be far too good"],
+        ),
+        ("y ~ x", {"bounds": {"x": (0, 2)}}, ["Some terms are held at a bound"]),
+        ("y ~ x", {"solver": lk.GradientDescent(0.05, 20)}, ["The fit is unfinished"]),
+    ],
+)
+def test_a_caution_appears_only_where_it_applies(page, T, formula, keywords, expected):
+    i = np.arange(len(T))
+    data = T.assign(
+        twice=2 * T.x, near=T.x + i % 3 / 100, gappy=np.where(i == 20, np.nan, i % 3), tell=i < 3,
+        group=i % 7,
+    )  # fmt: skip
+    assert cautions(page(lk.fit(formula, data, **keywords))) == expected
+
+
+def test_cautions_about_the_rows_given(page, flights):
+    model = lk.fit("late ~ dep_delay", flights)
+    shifted = flights.assign(dep_delay=flights.dep_delay.where(flights.index > 2) + 5)
+    with pytest.raises(lk.InputError, match="dep_delay"):
+        page(model, shifted)
+    assert cautions(page(model, shifted, missing="drop")) == [
+        "Some predicted chances are off",
+        "Some rows were left out of the scores",
+    ]
+    assert "worse than no model" in cautions(page(model, flights.assign(late=1 - flights.late)))[0]
+    assert "lack an outcome" in plain(page(model, flights[flights.late == 0][:5]))
+
+
+def test_many_classes(page, flights):
+    model = lk.fit("weekday ~ hour", flights)
+    text = plain(page(model))
+    assert "7 possible outcomes" in text
+    assert "Each plot shows the 4 classes that change most" in text
+    assert f"[Sat] hour, per 1 {words.odds_ratio(model.coef[1, 1])}" in text
+
+
+def test_counts_of_successes_and_no_terms(page):
+    data = {"k": [3, 5, 9], "n": [10, 10, 10]}
+    text = plain(page(loaded(lk.fit("k ~ 1", data, trials="n")), data))
+    assert "57% of trials are a success in k" in text
+    assert "The model uses no variable" in text
+
+
+def test_a_wide_sparse_model(page):
+    random = np.random.default_rng(0)
+    X = sparse.random(500, 3000, density=0.01, random_state=0, format="lil")
+    X[:, 2500] = (year := random.integers(2000, 2020, 500))[:, None]
+    y = year - 2010 > random.logistic(size=500)
+    text = plain(page(lk.fit(X.tocsr(), y, alpha=0.1, standardize=False)))
+    assert "Each increase of 1 in x2500" in text
+    assert "The penalty removed 2,999 terms" in text
+
+
+def test_a_failure_leaves_the_old_file(tmp_path, T):
+    model, path = lk.fit("y ~ x", T), tmp_path / "report.html"
+    path.write_text("old")
+    for arguments, keywords, message in [
+        ((model, path, T[["y"]]), {}, "no column 'x'"),
+        ((loaded(model), path), {"folds": 3}, "training rows"),
+        ((model, path), {"title": 3}, "title"),
+        ((model, path), {"fold": 3}, "Did you mean 'folds'"),
+        (("model.json", path), {}, "fitted model"),
+        ((model, T), {}, "path"),
+        ((model, tmp_path / "absent" / "report.html"), {}, "Cannot write"),
+    ]:
+        with pytest.raises(lk.LogitkitError, match=message):
+            write_report(*arguments, **keywords)
+    assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
+
+
+def test_only_certainty_is_shown_as_certain():
+    shares = [0, 1e-9, 0.000123, 0.0999, 0.5, 0.9949, 0.99999, 1]
+    shown = ["0%", "<0.001%", "0.012%", "10%", "50%", "99.5%", ">99.9%", "100%"]
+    assert list(map(words.percent, shares)) == shown
+    assert [words.auc(0.9999), words.odds_ratio(0.0002)] == ["0.999", "1.0002"]
+
+
+def test_the_command(tmp_path, T):
+    T.to_csv(tmp_path / "T.csv", index=False)
+    lk.fit("y ~ x", T).save(tmp_path / "T.json")
+
+    def run(*options):
+        command = [sys.executable, "-m", "logitkit", "report", "T.json", "T.csv", *options]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    done = run("-o", "T.html", "--title", "A & B", "--folds", "4", "--cost-fn", "5")
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    text = plain((tmp_path / "T.html").read_text(encoding="utf-8"))
+    assert all(part in text for part in ("A & B", "cross-validated", "a miss 5"))
+    assert "would replace the input" in run("-o", "T.csv").stderr
