@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from oracles import T_COEF, random_classes, random_frame, random_problem, with_ones
@@ -158,6 +159,48 @@ def test_cross_validation_shows_what_noise_is_worth(tmp_path):
     assert_same(lk.load(tmp_path / "m.json").evaluate(frame.assign(leak=frame.y), folds=5), found)
 
 
+def test_cross_validation_reads_data_as_the_model_does(tmp_path):
+    frame = random_frame(7).assign(
+        k=lambda d: pd.Categorical(d.k + 2 * d.y), y=lambda d: pd.Categorical(d.y, [1, 0])
+    )
+    frame.loc[:20, "y"] = 1 - frame.y[:21].astype(int)
+    model = lk.fit("y ~ . - g - h - u", frame, firth=True)
+    expected, rows = model.evaluate(folds=KFold(3)), frame[["x", "k"]]
+    frame.rename(columns={"y": "z"}).to_csv(tmp_path / "d.csv")
+    assert_same(model.evaluate(tmp_path / "d.csv", "z", folds=KFold(3)), expected)
+    assert_same(model.evaluate(rows, frame.y, folds=KFold(3)), expected)
+    assert model.evaluate(rows, frame.y[::-1], folds=3).auc < 0.6
+    gapped = frame.assign(x=frame.x.where(frame.index > 0))
+    found = model.evaluate(gapped, folds=KFold(3), invalid="nan")
+    assert_same(found, model.evaluate(frame[1:], folds=KFold(3)))
+
+
+@pytest.mark.parametrize("storage", [np.array, scipy.sparse.csr_array])
+def test_cross_validation_of_arrays_with_gaps_and_weights(storage):
+    (X, y), weights = random_problem(2), np.arange(300) % 3
+    model = lk.fit(X, y, weights=weights, offset=X[:, 0] ** 2)
+    offset, X[1, 0] = X[:, 0] ** 2, np.nan
+    found = model.evaluate(storage(X), y, folds=3, weights=weights, offset=offset, missing="drop")
+    rest = (weights > 0) & ~np.isnan(X[:, 0])
+    other = lk.fit(X[rest], y[rest], weights=weights[rest], offset=offset[rest])
+    assert_same(found, other.evaluate(folds=3))
+    with pytest.raises(lk.InputError, match="need them too"):
+        model.evaluate(X[2:], y[2:], offset=0, folds=3)
+
+
+def test_a_row_that_is_held_out_again_counts_once(model):
+    pairs = list(KFold(3).split(np.arange(400)))
+    assert_same(model.evaluate(folds=pairs * 5), model.evaluate(folds=pairs))
+    assert model.evaluate(folds=pairs[:1]).n_used == 134
+
+
+def test_rows_of_no_weight_may_hold_anything():
+    frame = random_frame(7).assign(k=lambda d: d.k - 1)
+    frame = frame.assign(x=frame.x.where(frame.k > 0), g=frame.g.where(frame.k > 0, "z"))
+    found = lk.fit("y ~ x + g", frame, weights="k").evaluate(frame)
+    assert (found.rows, found.n_missing) == ("training", 0)
+
+
 def test_clusters_stay_together_in_cross_validation():
     frame = random_frame(7, 60).assign(id=lambda d: d.index)
     frame = pd.concat([frame] * 3, ignore_index=True)
@@ -202,7 +245,9 @@ def test_gaps_and_unseen_levels(model):
 def test_rows_of_one_class_and_certain_predictions(Q):
     model = lk.fit("y ~ x", Q)
     assert_allclose([model.evaluate().auc, model.evaluate().log_loss], [0.75, -model.loglik / 50])
-    assert model.evaluate({"x": [0, 1], "y": [1, 0]}).log_loss == np.inf
+    surprised = model.evaluate({"x": [0, 1], "y": [1, 0]})
+    assert_allclose(surprised.log_loss, metrics.log_loss([1, 0], [0.25, 1.0]), rtol=1e-6)
+    assert "ruled out the outcome of 1 row" in str(surprised)
     found = model.evaluate(Q[:10])
     assert np.isnan([found.auc, found.calibration_slope]).all()
     assert_allclose(found.log_loss, np.log(4), rtol=1e-6)
@@ -223,6 +268,8 @@ def test_a_case_control_model_moves_to_the_population(T, tmp_path):
     for found in (model.evaluate(), loaded.evaluate(T)):
         assert_same(found, population.evaluate(), 1e-5)
     assert model.evaluate(folds=5).event_rate == pytest.approx(0.1)
+    everyone = T.loc[T.index.repeat(np.where(T.y, 1, 9))]
+    assert_allclose(model.evaluate(everyone, folds=5).brier, population.evaluate().brier, 0.02)
 
 
 @pytest.mark.parametrize("alpha", [0, 1e-9])
@@ -231,7 +278,7 @@ def test_so_does_one_of_three_classes(alpha):
     model = lk.fit(np.repeat([0, 1], 3), [*"abc"] * 2, weights=counts.ravel(), alpha=alpha)
     population = counts * factors
     shares = population.sum(axis=0) / population.sum()
-    moved = model.with_prevalence(dict(zip("cba", shares[::-1], strict=True)))
+    moved = model.with_prevalence(pd.Series(shares[::-1], [*"cba"]))
     expected = population / population.sum(axis=1, keepdims=True)
     assert_allclose(moved.predict_proba([0, 1]), expected, rtol=1e-4)
     assert moved.evaluate().by_class["b"].event_rate == pytest.approx(shares[1])

@@ -19,12 +19,14 @@ from logitkit.errors import (
 )
 
 if TYPE_CHECKING:
+    from logitkit import plot
     from logitkit.api import fit
     from logitkit.inference.evaluation import Evaluation
     from logitkit.inference.hypotheses import ChiSquared
     from logitkit.likelihood import Objective, objective
     from logitkit.model import Model, compare, load
     from logitkit.paths import CrossValidation, Path, cv, path
+    from logitkit.reading import read
     from logitkit.sklearn import LogisticRegression, LogisticRegressionCV
     from logitkit.solvers.gradient_descent import GradientDescent
     from logitkit.solvers.loop import History
@@ -58,6 +60,8 @@ __all__ = [
     "load",
     "objective",
     "path",
+    "plot",
+    "read",
 ]
 
 # Imported on first use: scikit-learn alone takes most of a second.
@@ -65,6 +69,7 @@ _HOMES = {
     "fit": "api",
     "objective": "likelihood",
     "Objective": "likelihood",
+    "read": "reading",
     "load": "model",
     "Model": "model",
     "compare": "model",
@@ -82,6 +87,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module("logitkit.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"logitkit.{_HOMES[name]}"), name)

@@ -427,15 +427,15 @@ class Model:
     @checked_call
     def report(
         self, path: str | os.PathLike[str], data: Any = None, y: Any = None, *,
-        title: str | None = None, folds: Any = None, missing: Any = None,
+        title: str | None = None, **keywords: Any,
     ) -> None:  # fmt: skip
         """Write one HTML file: what the model found, how well it does, and what to beware of.
 
-        The other arguments are `evaluate`'s. It needs the extra ``logitkit[report]``.
+        `data`, `y` and the keywords are `evaluate`'s. It needs the extra ``logitkit[report]``.
         """
         from logitkit.report import write_report
 
-        write_report(self, path, data, y, title=title, folds=folds, missing=missing)
+        write_report(self, path, data, y, title=title, **keywords)
 
     @checked_call
     def to_sql(self, dialect: str = "duckdb", *, table: str | None = None) -> str:

@@ -9,10 +9,10 @@ from typer import Option
 
 import logitkit as lk
 from logitkit.cli.console import say
-from logitkit.cli.data_file import with_data_file
 from logitkit.cli.evaluate import evaluate
 from logitkit.cli.export import export
 from logitkit.cli.fit import fit
+from logitkit.cli.groups import with_groups_spread
 from logitkit.cli.predict import predict
 from logitkit.cli.report import report
 
@@ -46,7 +46,7 @@ def _commands(
 
 
 for command in (fit, predict, evaluate, export, report):
-    app.command()(with_data_file(command))
+    app.command()(with_groups_spread(command))
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,13 +32,20 @@ def moved(fit: Fit, outcome: Outcome, intercept: bool, prevalence: Any) -> Fit:
     return replace(target, coef=shifted(fit.coef), limit=limit)
 
 
-def class_factors(fit: Fit) -> Array | None:
-    """How many rows of the population each class's training rows stand for, if it was moved."""
-    return np.array(fit.prevalence) / fit.shares() if fit.prevalence else None
+def class_factors(fit: Fit, y: Array, weights: Array | None) -> Array | None:
+    """How many rows of the population one of each class stands for, if the fit was moved."""
+    if not fit.prevalence:
+        return None
+    weights = np.ones(len(y)) if weights is None else weights
+    if fit.class_shares:
+        totals = np.bincount(y.astype(np.intp), weights, len(fit.class_shares))
+    else:
+        totals = np.array([weights @ (1 - y), weights @ y])
+    return np.asarray(np.array(fit.prevalence) * totals.sum() / np.where(totals > 0, totals, 1.0))
 
 
 def population_weights(fit: Fit, response: Response) -> Array | None:
-    factors, y = class_factors(fit), response.y
+    factors, y = class_factors(fit, response.y, response.weights), response.y
     if factors is None:
         return response.weights
     own = factors[y.astype(np.intp)] if len(factors) > 2 else factors[0] * (1 - y) + factors[1] * y
@@ -47,10 +54,11 @@ def population_weights(fit: Fit, response: Response) -> Array | None:
 
 def _shares(outcome: Outcome, given: Any) -> tuple[float, ...]:
     if outcome.event is not None:
-        if not (isinstance(given, Real) and 0 < float(given) < 1):
+        if not (isinstance(given, Real) and 0 < cast(float, given) < 1):
             raise InputError(f"The prevalence must lie between 0 and 1, not {quoted(given)}.")
         return 1 - float(given), float(given)
     try:
+        given = dict(given.items()) if hasattr(given, "items") else given  # a pandas Series too
         shares = np.array(list(given.values()) if isinstance(given, Mapping) else given, np.float64)
         if isinstance(given, Mapping):
             places = positions(given, outcome.classes)
@@ -59,7 +67,7 @@ def _shares(outcome: Outcome, given: Any) -> tuple[float, ...]:
                 if sorted(places) == [*range(len(places))]
                 else shares[:0]
             )
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         shares = np.empty(0)
     if shares.shape != (len(outcome.classes),) or not (
         shares.min() > 0 and abs(shares.sum() - 1) < 1e-3

@@ -91,8 +91,8 @@ class Training:
         advice = f"Fit the model again with logitkit.fit{way_on}."
         if not isinstance(self._source, _Source):
             raise InferenceError(
-                f"{purpose} needs the training rows, which this model does not hold: a saved or "
-                f"pickled one never does. {advice}"
+                f"{purpose} needs the training rows, which this model does not hold: no saved or "
+                f"pickled one does, nor that of a penalised scikit-learn class. {advice}"
             )
         try:
             fitted, cause = self._source.restore(), ""

@@ -55,14 +55,14 @@ def write_report(
     for keyword in keywords:
         check_keyword("report", keyword, _KEYWORDS + _OF_ROWS)
     with replacing(as_path(path)) as draft:  # a path that cannot be written fails before the work
-        evaluation, rows = None, None
+        evaluation, rows, invalid = None, None, keywords.get("invalid", "error")
         per_row = [keywords.get(name) for name in _OF_ROWS]
         if model._results.training.has_rows or any(v is not None for v in (data, y, folds)):
-            data = open_table(data) if is_table(data) else data
+            data = open_table(data, invalid == "error") if is_table(data) else data
             evaluation = model.evaluate(data, y, folds=folds, missing=missing, **keywords)
             if data is None:
                 rows = sample.of_training_rows(model._results)
             else:
-                given = Given._make([data, y, *per_row, missing, "nan"])
-                rows = sample.of_data(model, given, evaluation)
+                given = Given._make([data, y, *per_row, missing, invalid])
+                rows = sample.of_data(model._results, given, evaluation)
         draft.write_text(render(model, evaluation, rows, title), encoding="utf-8")

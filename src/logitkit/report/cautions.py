@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -170,7 +169,7 @@ def _of_evaluation(model: Model, evaluation: Evaluation) -> Iterator[Caution]:
     rates = [own.event_rate for own in evaluation.by_class.values()]
     rarest = min(rates or [evaluation.event_rate, 1 - evaluation.event_rate])
     n_rarest = round(evaluation.n_used * rarest)
-    if math.isinf(evaluation.log_loss):
+    if evaluation.n_surprises:
         body = "The model was certain about at least one of these rows, and wrong."
         yield Caution("A certain prediction was wrong", text(body), True)
     elif evaluation.log_loss > evaluation.null_log_loss + 1e-6 and rarest > 0:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import copy
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from logitkit.design.columns import Numbers, positions
+from logitkit.design.columns import Numbers
 from logitkit.design.design import Design
-from logitkit.design.encoding import FormulaEncoding
-from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.gaps import complete_rows
 from logitkit.design.response import reweighted
 from logitkit.design.row_inputs import group_numbers
-from logitkit.design.tables import is_table, open_table
-from logitkit.errors import InferenceError, InputError, listed
+from logitkit.errors import InferenceError, InputError
 from logitkit.fitting.cross_validation import each_fold, refuse_lacking_class
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.folds import Fold, make_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.record import Fit
-from logitkit.inference.evaluation.given import Given, outcome_column, reading_for
+from logitkit.inference.evaluation.given import Given, design_of
 from logitkit.inference.evaluation.scored import Scored, design_scores, scored_from
 from logitkit.inference.results import Results
 from logitkit.typedefs import Array
@@ -29,34 +27,53 @@ from logitkit.typedefs import Array
 
 def of_folds(results: Results, given: Given, folds: Any, groups: Any, seed: int) -> Scored:
     """Each row's score is from a fit of the same kind to the other folds."""
-    choice = results.covariance.choice
-    groups = choice.cluster if groups is None and choice is not None else groups
+    fit, choice = results.fit, results.covariance.choice
+    # A splitter of the user's own has its own view of what belongs together.
+    takes_groups = isinstance(folds, Integral) or "Group" in type(folds).__name__
+    is_clustered = takes_groups and choice is not None and choice.kind == "cluster"
+    if groups is None and choice is not None and is_clustered:
+        groups = choice.cluster
     if given.data is None:
         with results.training.rows("Cross-validation", ", or pass the rows as data") as fitted:
             design, options = fitted.design, fitted.options
-        if groups is not None:
-            design = design._replace(groups=_groups(design, groups))
     else:
-        design, options = _design_like(results, given, groups), _options_like(results.fit)
-    if design.groups is None and choice is not None and choice.kind == "cluster":
+        design, options = design_of(results, given), _options_like(fit)
+        if fit.weighting != "none" and design.response.weighting == "none":
+            raise InputError(
+                "The model was fitted with weights, so its folds need them too. Pass weights or "
+                "sampling_weights."
+            )
+    if groups is not None:
+        design = design._replace(groups=_groups(design, groups))
+    elif not is_clustered:
+        design = design._replace(groups=None)
+    elif design.groups is None:
         raise InputError("The rows of one cluster must stay in one fold. Pass them as groups.")
     parts = make_folds(design, folds, seed)
     refuse_lacking_class(design, parts)
+    weights = 1.0 if design.response.weights is None else design.response.weights
+    # A row that is held out again and again is still one row.
+    times = np.nan_to_num(sum(fold.held_out.weights for fold in parts) / weights)
 
     def held_out(fold: Fold) -> Scored:
         own = design.relearned(reweighted(design.response, *fold.training))
-        z = design_scores(estimate(own, options)[0], own) + results.fit.prevalence_shift()
+        refit = replace(estimate(own, options)[0], prevalence=fit.prevalence)
+        z = design_scores(refit, own) + refit.prevalence_shift()
         part = design.response._replace(y=fold.held_out.y, weights=fold.held_out.weights)
-        return scored_from("cross-validated", z, part, design.n_missing)
+        scored = scored_from("cross-validated", z, part, design.n_missing)
+        return scored._replace(
+            weights=scored.weights / np.maximum(times[fold.held_out.weights > 0], 1.0)
+        )
 
     pieces = list(each_fold(design, held_out, parts))
     fields = ("scores", "y", "weights", "sizes")
     joined: dict[str, Any] = {
-        name: np.concatenate([getattr(p, name) for p in pieces], axis=-1) for name in fields
+        name: np.concatenate([getattr(piece, name) for piece in pieces], axis=-1) for name in fields
     }
     if not len(joined["y"]):
         raise InputError("These folds hold no rows out.")
-    return pieces[0]._replace(**joined)
+    n_used = round(float(design.response.observations()[0] @ (times > 0)))
+    return pieces[0]._replace(**joined, n_used=n_used)
 
 
 def _groups(design: Design, source: Any) -> Array:
@@ -67,34 +84,6 @@ def _groups(design: Design, source: Any) -> Array:
     ]
     complete_rows([("groups", Numbers(groups))], False, "")
     return groups
-
-
-def _design_like(results: Results, given: Given, groups: Any) -> Design:
-    encoding, table = results.encoding, open_table(given.data) if is_table(given.data) else None
-    reading = reading_for(results, given, table)._replace(groups=groups)
-    if encoding.offset is not None and reading.offset is None:
-        raise InputError("The model was fitted with an offset: pass offset=.")
-    if isinstance(encoding, FormulaEncoding) and encoding.formula:
-        from logitkit.design.from_formula import design_from_formula
-
-        table = copy.copy(table or open_table(given.data))
-        table.features = list(encoding.variables)  # all that `.` may stand for
-        design = design_from_formula(encoding.formula, table, reading._replace(intercept=True))
-    else:
-        names = (
-            tuple(encoding.variables) if isinstance(encoding, FormulaEncoding) else encoding.names
-        )
-        n_rows = np.shape(given.data)[0] if table is None else table.n_rows
-        column = outcome_column(results, given.y, table, n_rows)
-        y = column.values if isinstance(column, Numbers) else column.per_row(column.labels, None)
-        design = design_from_arrays(table or given.data, y, reading, names)
-    classes = results.outcome.classes
-    if positions(design.outcome.classes, classes) != list(range(len(classes))):
-        raise InputError(
-            f"The outcome has the classes {listed(design.outcome.classes)}, but the model has "
-            f"{listed(classes)}."
-        )
-    return design
 
 
 def _options_like(fit: Fit) -> Options:

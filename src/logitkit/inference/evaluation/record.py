@@ -30,11 +30,13 @@ class Evaluation:
     ----------
     rows : {"training", "given", "cross-validated"}
     auc, average_precision, calibration_slope, calibration_intercept : float
-        Past two classes, the mean over `by_class`. NaN if the rows lack a class.
+        Past two classes, a mean over `by_class`. NaN if the rows lack a class.
     auc_interval : tuple
         DeLong's, at `level`.
     log_loss, null_log_loss, brier, accuracy : float
         Means per observation. The null loss is that of predicting the rows' own shares.
+    n_surprises : int
+        Rows whose outcome a separated fit had ruled out.
     roc, calibration, thresholds : DataFrame or None
     best_threshold : float
         The cheapest for `costs`, which are those of a false positive and of a false negative.
@@ -53,6 +55,7 @@ class Evaluation:
     auc: float
     auc_interval: tuple[float, float]
     average_precision: float
+    n_surprises: int
     log_loss: float
     null_log_loss: float
     brier: float
@@ -89,9 +92,19 @@ class Evaluation:
             *(f"{name:<23}{value}" for name, value in figures.items()),
             "",
         ]
+        if self.n_surprises:
+            lines += [
+                f"A separated fit had ruled out the outcome of {counted(self.n_surprises, 'row')}. "
+                "Each adds 36 to the summed loss,",
+                "and is not in the calibration slope. Firth's estimate or a penalty avoids that.",
+                "",
+            ]
         if self.thresholds is None:
             lines.append("The AUC, precision and calibration are means over the classes.")
-            lines += [f"AUC of {quoted(k)}: {own.auc:.4f}" for k, own in self.by_class.items()]
+            lines += [
+                f"AUC of {quoted(k)}: {own.auc:.4f}; cheapest threshold {own.best_threshold:.4f}"
+                for k, own in self.by_class.items()
+            ]
             return "\n".join(lines)
         table = self.thresholds.drop(columns="negative_predictive_value")
         table["cheapest"] = np.where(table["cheapest"], "<", "")

@@ -65,7 +65,10 @@ class Dialect:
     def read_levels(self, name: str, levels: Iterable[Label]) -> str:
         """A text column, even if the engine has turned these levels of it into booleans."""
         column = self.name(name)
-        text = self.read_text.format(column)
+        text, levels = self.read_text.format(column), list(levels)
+        # A fit trims the cells of a file, and a database that loads the same file does not.
+        if all(str(level) == str(level).strip() for level in levels):
+            text = f"TRIM({text})"
         words = {_TRUTH[word]: v for v in levels if (word := str(v).lower()) in _TRUTH}
         if not (self.guesses_booleans and words):
             return text

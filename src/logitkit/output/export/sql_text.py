@@ -57,7 +57,7 @@ class SqlText:
                 keys = ", ".join(map(dialect.label, op.detail))
                 return f"{self._subject(operands[0], op.detail)} IN ({keys})"
             case "present":
-                return f"{dialect.name(operands[0].detail)} IS NOT NULL"
+                return f"TRIM({dialect.read_text.format(dialect.name(operands[0].detail))}) <> ''"
         return f"{op.kind.upper()}({', '.join(map(self.of, operands))})"
 
     def _comparable(self, x: Op) -> str:
