@@ -17,6 +17,7 @@ from logitkit.report.performance import faulty_slope, slope_fault, worst_gap
 from logitkit.report.terms import Term, by_variable
 from logitkit.report.words import decimal, names, text
 
+_SERIOUS_SURPRISES = 0.01
 _EVENTS_PER_COEFFICIENT = 10
 _HIGH_VIF = 10
 _MANY_PERFECT = 0.05  # of the rows
@@ -170,9 +171,11 @@ def _of_evaluation(model: Model, evaluation: Evaluation) -> Iterator[Caution]:
     rarest = min(rates or [evaluation.event_rate, 1 - evaluation.event_rate])
     n_rarest = round(evaluation.n_used * rarest)
     if evaluation.n_surprises:
-        body = "The model was certain about at least one of these rows, and wrong."
-        yield Caution("A certain prediction was wrong", text(body), True)
-    elif evaluation.log_loss > evaluation.null_log_loss + 1e-6 and rarest > 0:
+        body = "The model was certain about {}, and wrong. The cause is usually a rare level."
+        is_common = evaluation.n_surprises > _SERIOUS_SURPRISES * evaluation.n_used
+        rows = counted(evaluation.n_surprises, "row")
+        yield Caution("A certain prediction was wrong", text(body, rows), is_common)
+    if evaluation.log_loss > evaluation.null_log_loss + 1e-6 and rarest > 0:
         body = "On these rows, giving every row the same chance would have scored better."
         yield Caution("The model does worse than no model", text(body), True)
     if gap := worst_gap(evaluation):
