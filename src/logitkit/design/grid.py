@@ -105,8 +105,8 @@ def data_rows(grid: Grid, above: Sequence[Row], path: str, options: FileOptions)
         )
     if grid.cells.num_columns > 1:  # with one column, an empty line is a missing value
         grid = _without_blank_rows(grid, path, options)
-    n_footer = options.footer_rows
-    if n_footer is None and (n_footer := _count_footer(grid.cells)):
+    n_footer = options.footer_rows or 0
+    if options.footer_rows is None and (n_footer := _count_footer(grid.cells)):
         grid = grid.noting(
             f"Skipped {counted(n_footer, 'row')} of totals or notes at the end of {path}, "
             f"starting with {_shown(_row(grid.cells, len(grid.cells) - n_footer))}. If that is "
