@@ -113,12 +113,12 @@ def test_a_class_that_a_fold_lacks_is_named():
     assert np.isfinite(lk.cv(X, np.arange(300) < 2).mean_loss).all()
 
 
-@pytest.mark.parametrize("term", ["g", "C(g, Sum)", "C(g, Treatment('A'))"])
+@pytest.mark.parametrize("term", ["g", "C(g, Sum)", "C(g, Treatment('A1'))"])
 def test_a_level_with_one_row_has_no_effect_where_it_is_unseen(term):
     frame = random_frame(0)
-    frame.loc[0, "g"] = "A"  # which sorts first, and so is the reference
+    frame.loc[0, "g"] = "A1"  # which sorts first, and so is the reference
     result = lk.cv(f"y ~ x + {term}", frame, alphas=[0.01], folds=[(np.arange(1, 400), [0])])
-    others = lk.fit(f"y ~ x + {term.replace('A', 'a')}", frame[1:], alpha=0.01).coef
+    others = lk.fit(f"y ~ x + {term.replace('A1', 'a')}", frame[1:], alpha=0.01).coef
     h = expit(others[0] + others[1] * frame.x[0])
     assert_allclose(result.mean_loss, -np.log(h if frame.y[0] else 1 - h), rtol=1e-4)
     assert np.isfinite(lk.cv(f"y ~ {term}", frame, alphas=5).mean_loss).all()
