@@ -160,6 +160,90 @@ def test_an_unclear_mark_is_asked_about(write, delimiter, cells, other, mark, la
     assert lk.read(path, decimal=mark).column("x").values[-1] == last
 
 
+AMOUNTS = [-1234.5, -20.25, -3.0, *np.arange(0, 3000, 250.25)]
+
+
+def accounting(amount, sign="$"):
+    return f"{sign}({-amount:,.2f})" if amount < 0 else f"{sign}{amount:,.2f}"
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "style"),
+    [
+        (",", lambda v: f"{'-' * (v < 0)}${abs(v):,.2f}"),
+        (",", lambda v: f"(£{-v:,.2f})" if v < 0 else f"£{v:,.2f}"),
+        (",", lambda v: accounting(v, " $   ")),
+        (",", lambda v: accounting(v, "")),
+        (";", lambda v: f"{v:,.2f}\xa0€".translate(str.maketrans(".,", ",."))),
+        (";", lambda v: f"{abs(v):.2f}{'-' * (v < 0)}".replace(".", ",")),
+    ],
+)
+def test_amounts_of_money(write, delimiter, style):
+    table = lk.read(column_file(write, delimiter, [style(float(v)) for v in AMOUNTS]))
+    assert_allclose(table.column("x").values, AMOUNTS)
+    assert_allclose(table.numbers("x").values, AMOUNTS)
+
+
+@pytest.mark.parametrize(
+    ("cells", "row"),
+    [
+        ([*map(accounting, AMOUNTS), "n/a?"], 16),
+        ([*range(60), "$5"], 61),
+        ([*range(60), "(5)"], 61),
+        ([*range(-5, 60), "(5)", "(6)", "(7)"], 66),
+        (["$5", "€6"] * 9, 1),
+        (["1", "1-", "2", "2-", "3", "3-"] * 9, 2),  # grades
+        ([f"{v}%" for v in range(20)], 1),  # 12 or 0.12
+        ([f"{v} kg" for v in range(20)], 1),
+        ([f"EUR {v}.50" for v in range(20)], 1),
+    ],
+)
+def test_a_style_that_leaves_doubt_is_asked_about(write, cells, row):
+    table = lk.read(column_file(write, ",", cells))
+    with pytest.raises(lk.InputError, match=f"'x' looks numeric, but data row {row} "):
+        table.column("x")
+    assert set(table.column("x", as_levels=True).labels) == set(map(str, cells))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["36 months", "60 months"],
+        ["$", "$$", "$$$"],
+        [f"Zone {v}" for v in range(20)],
+        [f"{v}{seat}" for v in range(20) for seat in "AB"],
+    ],
+)
+def test_codes_with_digits_or_signs_are_levels(write, cells):
+    assert set(lk.read(column_file(write, ",", cells)).column("x").labels) == set(cells)
+
+
+def test_spaces_between_cells(write, text):
+    assert_is_T(write(text.replace(",", "  "), "d.txt"))
+    assert lk.read(write("net pay\n1 204\n2 500\n")).numbers("net pay").values[0] == 1204
+    assert lk.read(write("full name\nAda King\n")).names == ["full name"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("a9a", "+1 3:1 11:0.5 \n-1 5:1\n", r"svmlight.* \.svm"),
+        ("d.xls", "x,y\n0,1\n", r"end its name in \.csv"),
+        ("d.csv", "x,y\nr1,0,1\nr2,1,0\n", "row names"),
+        ("d.csv", "# a, b\n# c\nx,y\n0,1\n", "header_row=3"),
+    ],
+)
+def test_a_file_of_another_form_gets_advice(write, name, content, advice):
+    with pytest.raises(lk.FileError, match=advice):
+        lk.read(write(content, name))
+
+
+def test_a_malformed_line_sets_no_decimal_mark(write):
+    with pytest.warns(lk.LogitkitWarning):
+        table = lk.read(write("x,z\n1.598,a\n2.125,b\n3,1,2\n"), invalid="nan")
+    assert_allclose(table.numbers("x").values, [1.598, 2.125, np.nan])
+
+
 def test_a_column_is_found_under_another_spelling(write, T):
     T["n"] = 1
     path = write(T.set_axis(["Durée Totale", "LATE", "N"], axis=1).to_csv(index=False))
@@ -262,6 +346,21 @@ def test_a_malformed_line_costs_only_its_row(write, T, line):
     with pytest.warns(lk.LogitkitWarning):
         scored = lk.fit("y ~ x", T).predict_proba(path, invalid="nan")
     assert_allclose(scored, [0.25, np.nan, 0.75, 0.25], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("below", "expected"),
+    [
+        (",\n", [np.nan]),
+        (",\nb,0\n", [np.nan, 0.25]),
+        (",\nTotal,6\n,\nSource: the trial\n", []),
+    ],
+)
+def test_an_empty_record_keeps_its_place_unless_among_the_totals(write, T, below, expected):
+    path = write("id,x\n" + "a,1\n" * 6 + below)
+    with pytest.warns(lk.LogitkitWarning):
+        scored = lk.fit("y ~ x", T).predict_proba(path, invalid="nan")
+    assert_allclose(scored, [0.75] * 6 + expected, atol=1e-6)
 
 
 def test_too_many_columns_are_refused(write):

@@ -23,16 +23,20 @@ from logitkit.design.columns import (
 )
 from logitkit.design.file_options import reading_with
 from logitkit.design.grid import Grid
-from logitkit.design.numerals import PLAIN, is_rare, matching
+from logitkit.design.numerals import CURRENCY_SIGNS, MAX_CODES, PLAIN, is_rare, matching
 from logitkit.errors import InputError, quoted
 from logitkit.typedefs import Array, Label
 
-_FORMATTED_NUMBER = r"^[(+\-−]?[$€£¥]? ?-?\d[\d.,'’ \x{a0}\x{202f}]*(e[+-]?\d+)? ?[%$€£¥)\-]?$"
+_FORMATTED_NUMBER = (
+    rf"^[(+\-−]?[{CURRENCY_SIGNS}]? *[(\-]?\d[\d.,'’ \x{{a0}}\x{{202f}}]*(e[+-]?\d+)? ?"
+    rf"[%{CURRENCY_SIGNS})\-]?$"
+)
 _SHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#ERROR!"}
 _EXACT_INTEGERS = 2.0**53
-# Numbers mixed with other cells are codes (1, 2, 3+) only if there are few distinct
-# ones and the other cells are no rarity.
-_MAX_CODES = 12
+_WITH_UNIT = (
+    r"^(?P<before>(?:usd|eur|gbp|chf|jpy|r\$|us\$|kr\.?|rs\.?) ?)?[+\-−]?\d[\d.,]*"
+    r"(?P<after> ?[\pL°][\pL/²³]*\.?)?$"
+)
 
 
 class TextCells:
@@ -44,7 +48,11 @@ class TextCells:
     @cached_property
     def decimal(self) -> str | None:
         """The file's decimal mark, if it is known."""
-        return self._given or numerals.mark_shown(self._grid.cells)
+        return self._given or numerals.mark_shown(self._grid.usable_cells())
+
+    def written_decimal(self) -> str:
+        """The mark for numbers that are added. Among commas, a quoted 1,2 may be a list."""
+        return (self._given if self._grid.delimiter == "," else self.decimal) or "."
 
     def column(self, cells: Any, name: str, header: str, as_levels: bool) -> Column:
         """Numbers if all cells are, else booleans if all are true or false, else text.
@@ -54,7 +62,7 @@ class TextCells:
         values = self._quick_numbers(cells, header)
         if values is None:
             words = self.levels(cells, name)
-            lowered = _lowered(words)
+            lowered = _lowered(words) if as_levels else _as_amounts(words)
             numbers = self._numbers(words, lowered, header)
             readable = _is_readable(lowered, numbers)
             if not readable.all():
@@ -63,6 +71,7 @@ class TextCells:
                 if not as_levels:
                     _refuse_stray_cells(words, lowered, readable, name)
                     _refuse_error_cells(words, name)
+                    _refuse_units(words, lowered, name)
                 return words
             values = words.per_row(numbers, np.nan)
         if as_levels:
@@ -92,7 +101,9 @@ class TextCells:
         if values is not None:
             return Numbers(values)
         words = self.levels(cells, name)
-        return spelled_numbers(words, name, strict, self._numbers(words, _lowered(words), header))
+        return spelled_numbers(
+            words, name, strict, self._numbers(words, _as_amounts(words), header)
+        )
 
     def levels(self, cells: Any, name: str) -> Levels:
         """The cells as spelled, without the spaces round them."""
@@ -146,7 +157,7 @@ def refuse_spoilt_numbers(words: Levels, name: str) -> None:
     """For a table's column of text, which another program may have failed to read as numbers."""
     lowered = _lowered(words)
     readable = _is_readable(lowered, _plain_numbers(lowered))
-    if matching(lowered, r"^[+-]?\d*\.\d+$|^-?[1-9]\d*$").sum() > _MAX_CODES and is_rare(
+    if matching(lowered, r"^[+-]?\d*\.\d+$|^-?[1-9]\d*$").sum() > MAX_CODES and is_rare(
         int(_counts(words)[~readable].sum()), len(words)
     ):
         _refuse_stray_cells(words, lowered, readable, name)
@@ -163,6 +174,10 @@ def _cast(cells: Any) -> Array | None:
 
 def _lowered(words: Levels) -> Any:
     return pc.utf8_lower(pa.array([str(label) for label in words.labels], pa.string()))
+
+
+def _as_amounts(words: Levels) -> Any:
+    return numerals.without_money_style(_lowered(words), _counts(words))
 
 
 def _counts(words: Levels) -> Array:
@@ -188,7 +203,7 @@ def _refuse_stray_cells(words: Levels, lowered: Any, readable: Array, name: str)
         return
     counts, other = _counts(words), ~(readable | numeric)
     n_numeric, n_other = counts[numeric].sum(), counts[other].sum()
-    rare, many = is_rare(n_other, n_numeric + n_other), numeric.sum() > _MAX_CODES
+    rare, many = is_rare(n_other, n_numeric + n_other), numeric.sum() > MAX_CODES
     # Spreadsheets' errors and other programs' marks for missing are never codes.
     marks = matching(lowered, r"^(#.*[!?]|[?.*-]+)$")
     suspect = marks[other].all() or (n_numeric > n_other and (rare or many or marks.any()))
@@ -206,6 +221,22 @@ def _refuse_error_cells(words: Levels, name: str) -> None:
             f"Column {quoted(name)} has a spreadsheet's error: "
             f"{_stray_cell(words, words.per_row(errors, False))}. If it is a level, write "
             f"C({in_formula(name)})."
+        )
+
+
+def _refuse_units(words: Levels, lowered: Any, name: str) -> None:
+    """Many numbers with one unit, such as 12 kg, are measurements and not levels."""
+    found = matching(lowered, _WITH_UNIT)
+    if found.sum() <= MAX_CODES or 2 * _counts(words)[found].sum() < _counts(words).sum():
+        return
+    parts = pc.extract_regex(lowered.filter(found), _WITH_UNIT)
+    units = pc.binary_join_element_wise(parts.field("before"), parts.field("after"), "")
+    if len({unit.strip() for unit in pc.unique(units).to_pylist()} - {""}) == 1:
+        row = int(np.argmax(words.per_row(found, False)))
+        raise InputError(
+            f"Column {quoted(name)} looks numeric, but data row {row + 1:,} holds "
+            f"{quoted(words.labels[words.codes[row]])}. Write numbers without units. If the "
+            f"column is categorical, write C({in_formula(name)})."
         )
 
 

@@ -26,6 +26,7 @@ _BLOCK_BYTES = 4 << 20
 _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 50_000, 8
 _BATCH_ROWS = 20_000
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.I)  # Excel's
+_SVMLIGHT_LINE = re.compile(r"[+-]?[\d.]+(\s+\d+:[\d.eE+-]+)+\s*(#.*)?", re.S)
 
 
 class _Head(NamedTuple):
@@ -51,6 +52,8 @@ def is_tsv(path: str | Path) -> bool:
 def read_delimited(path: str, options: FileOptions) -> Grid:
     with _lines(path, options) as lines:
         top = _top(lines, options)
+    if top and _SVMLIGHT_LINE.fullmatch(top[0]):
+        raise FileError(f"{path} looks like svmlight. To have it read so, end its name in .svm.")
     head = _head(top, path, options)
     if any("\0" in name for name in head.header.row.cells):
         raise UnicodeError("a name holds a NUL")
@@ -111,8 +114,20 @@ def _head(top: list[str], path: str, options: FileOptions) -> _Head:
     heads = [head for head in heads if len(head.header.row.cells) > 1]
     if tabbed := [head for head in heads if head.delimiter == "\t" and is_tsv(path)]:
         return tabbed[0]
+    if not heads and _is_spaced(top):
+        return split_at(" ")
     one_column = "\t" if is_tsv(path) else ";" if options.decimal == "," else ","
     return max(heads, key=_Head.plausibility) if heads else split_at(one_column)
+
+
+def _is_spaced(top: list[str]) -> bool:
+    """Whether spaces split names, and rows with numbers, alike. 1 234 is one number."""
+    rows = [Row(0, line.split()) for line in top if line.strip()]
+    if len(rows) < 2 or {len(row.cells) for row in rows} != {max(len(rows[0].cells), 2)}:
+        return False
+    if all(re.fullmatch(r"\S+( \d{3})+([.,]\d+)?", " ".join(row.cells)) for row in rows[1:]):
+        return False
+    return not rows[0].has_numbers() and all(row.has_numbers() for row in rows[1:])
 
 
 def _read_quickly(path: str, head: _Head, options: FileOptions) -> Any:
@@ -144,7 +159,8 @@ def _has_line_break(cells: Any) -> bool:
 
 def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid, list[str]]:
     """Every row, and a message for each malformed one. `malformed` counts those from 1."""
-    header, faults, numbers = head.header.row, [], []
+    header, faults = head.header.row, []
+    numbers: list[int] = []
     width = len(header.cells)
     # Separators at the end of a line mean nothing if the header, or most rows, have them too.
     least, most = max(header.filled()) + 1, max(width, statistics.mode(head.widths or [0]))
@@ -160,7 +176,7 @@ def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid,
                 if fits or not "".join(cells).strip():
                     cells = cells[:width]
                 else:
-                    fault = _miscount(cells, header, head.delimiter)
+                    fault = _miscount(cells, head, is_first=not numbers)
             if fault:
                 faults.append(f"Line {number} of {path} {fault}.")
             numbers.append(len(faults) if fault else 0)
@@ -178,13 +194,19 @@ def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid,
     return Grid(table, delimiter=head.delimiter, malformed=np.array(numbers, np.intp)), faults
 
 
-def _miscount(cells: list[str], header: Row, delimiter: str) -> str:
+def _miscount(cells: list[str], head: _Head, is_first: bool) -> str:
+    header, delimiter = head.header.row, head.delimiter
     text = (
         f"has {counted(len(cells), 'cell')}, but the header on line {header.number} has "
         f"{len(header.cells)}: {quoted(delimiter.join(cells))}"
     )
     if len(header.cells) == 1 and delimiter == ",":
         return f"{text}. If that is a decimal comma, use {reading_with('decimal', ',')}"
+    if is_first and set(head.widths) == {len(header.cells) + 1}:
+        return f"{text}. If the rows start with row names, give that column a name in the header"
+    if is_first:
+        below = reading_with("header_row", header.number + 2)
+        return f"{text}. If the names are further down, give their line, as in {below}"
     if len(cells) == 1:
         return f"{text}. If it is a footnote, skip it with {reading_with('footer_rows', 1)}"
     return text

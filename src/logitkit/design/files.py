@@ -6,9 +6,7 @@ import csv
 import glob
 import os
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from logitkit import progress
@@ -69,7 +67,7 @@ def read_table(source: str | os.PathLike[str], options: FileOptions) -> Table:
         return read_svmlight(paths)
     grid = _joined([_read_file(path, options) for path in paths], paths)
     text = TextCells(grid, options.decimal) if grid.is_text else None
-    return arrow_table(_usable_cells(grid), text, grid)
+    return arrow_table(grid.usable_cells(), text, grid)
 
 
 def _read_file(path: str, options: FileOptions) -> Grid:
@@ -112,10 +110,3 @@ def _joined(grids: list[Grid], paths: list[str]) -> Grid:
         else None,
         stored_numbers=frozenset().union(*(grid.stored_numbers for grid in grids)),
     )
-
-
-def _usable_cells(grid: Grid) -> Any:
-    """The cells of a malformed line may have slipped into other columns, so none counts."""
-    if grid.malformed is None:
-        return grid.cells
-    return grid.cells.take(pa.array(np.arange(len(grid.cells)), mask=grid.malformed))

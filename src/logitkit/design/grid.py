@@ -52,6 +52,12 @@ class Grid(NamedTuple):
         malformed = None if self.malformed is None else self.malformed[keep]
         return self._replace(cells=self.cells.filter(pa.array(keep)), malformed=malformed)
 
+    def usable_cells(self) -> Any:
+        """The cells of a malformed line may have slipped into other columns, so none counts."""
+        if self.malformed is None:
+            return self.cells
+        return self.cells.take(pa.array(np.arange(len(self.cells)), mask=self.malformed))
+
     def noting(self, note: str) -> Grid:
         return self._replace(notes=(*self.notes, note))
 
@@ -103,18 +109,29 @@ def data_rows(grid: Grid, above: Sequence[Row], path: str, options: FileOptions)
             f"{_shown(above[0].cells)}. If that is the header, use "
             f"{reading_with('header_row', above[0].number)}."
         )
-    if grid.cells.num_columns > 1:  # with one column, an empty line is a missing value
-        grid = _without_blank_rows(grid, path, options)
+    blank = _blank_rows(grid.cells)
+    filled = grid.take(~blank).cells if blank.any() else grid.cells
     n_footer = options.footer_rows or 0
-    if options.footer_rows is None and (n_footer := _count_footer(grid.cells)):
+    if options.footer_rows is None and (n_footer := _count_footer(filled)):
         grid = grid.noting(
             f"Skipped {counted(n_footer, 'row')} of totals or notes at the end of {path}, "
-            f"starting with {_shown(_row(grid.cells, len(grid.cells) - n_footer))}. If that is "
+            f"starting with {_shown(_row(filled, len(filled) - n_footer))}. If that is "
             f"data, use {reading_with('footer_rows', 0)}."
         )
-    if n_footer or options.units_row:
-        rows = np.arange(len(grid.cells))
-        grid = grid.take((rows >= options.units_row) & (rows < len(rows) - n_footer))
+    if n_footer or options.units_row or blank.any():
+        seen = np.cumsum(~blank)
+        keep = np.ones_like(blank)
+        if options.units_row:
+            keep &= seen - ~blank > 0
+        if n_footer:
+            keep &= seen + blank <= len(filled) - n_footer
+        if options.strict:  # otherwise a blank row may be a record that lacks every value
+            keep &= ~blank
+        if n_blank := int((blank & ~keep).sum()):
+            grid = grid.noting(
+                f"Skipped {counted(n_blank, 'row')} of {path} in which every cell is empty."
+            )
+        grid = grid.take(keep)
     if not len(grid.cells):
         raise FileError(f"{path} has a header but no rows.")
     columns = enumerate(zip(grid.cells.column_names, grid.cells.columns, strict=True))
@@ -122,18 +139,14 @@ def data_rows(grid: Grid, above: Sequence[Row], path: str, options: FileOptions)
     return grid._replace(cells=grid.cells.select(kept))
 
 
-def _without_blank_rows(grid: Grid, path: str, options: FileOptions) -> Grid:
-    blank = np.ones(len(grid.cells), bool)
-    for cells in grid.cells.columns:
-        blank &= _is_blank(cells)
+def _blank_rows(table: Any) -> Array:
+    """With one column, an empty line is a missing value instead."""
+    blank = np.full(len(table), table.num_columns > 1)
+    for cells in table.columns:
         if not blank.any():
-            return grid
-    if not options.strict:  # one among the data may be a record that lacks every value
-        blank = np.logical_and.accumulate(blank[::-1])[::-1]
-    if not blank.any():
-        return grid
-    note = f"Skipped {counted(int(blank.sum()), 'row')} of {path} in which every cell is empty."
-    return grid.take(~blank).noting(note)
+            break
+        blank &= _is_blank(cells)
+    return blank
 
 
 def _is_blank(cells: Any) -> Array:

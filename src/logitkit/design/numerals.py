@@ -14,7 +14,13 @@ PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _WITH_COMMA = r"^[+-]?((\d+|\d*,\d+)(e[+-]?\d+)?|inf|infinity)$"
 _GAP = r"[ '’\x{a0}\x{2009}\x{202f}]"
 _EITHER_WAY = r"^\s*[+\-−]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+CURRENCY_SIGNS = "$€£¥₹"
+_DIGITS = rf"\d(?:[\d.,]|{_GAP}\d)*"
 _EVIDENCE_CELLS = 10_000
+# Numbers mixed with other cells are codes (1, 2, 3+) only if there are few distinct
+# ones and the other cells are no rarity.
+MAX_CODES = 12
+_FEWEST_NEGATIVES = 3  # distinct ones; a single 65- or (1) is a band or a footnote
 # Marks that so few of a column's cells have are more likely slips than its style.
 _RARE_SHARE = 0.02
 
@@ -37,6 +43,27 @@ def read_numbers(words: Any, mark: str) -> Array:
     bare = pc.replace_substring_regex(pc.if_else(valid, words, "nan"), f"{between}|{_GAP}", "")
     values: Array = pc.cast(pc.replace_substring(bare, ",", "."), pa.float64()).to_numpy()
     return values
+
+
+def without_money_style(words: Any, counts: Array) -> Any:
+    """The words without their column's currency sign, and with (6) or 6- as -6.
+
+    `counts` are the rows that hold each word. A style that may be a slip or a code is left.
+    """
+    sign = rf"[\s\x{{a0}}\x{{202f}}]*[{CURRENCY_SIGNS}][\s\x{{a0}}\x{{202f}}]*"
+    priced = matching(words, rf"^[(+\-−]?({sign}[(\-−]?{_DIGITS}|{_DIGITS}[)-]?{sign})[)-]?$")
+    if priced.any() and not is_rare(counts[priced].sum(), counts.sum()):
+        used = [one for one in CURRENCY_SIGNS if matching(words, f"[{one}]")[priced].any()]
+        if len(used) == 1:
+            words = pc.if_else(priced, pc.replace_substring_regex(words, sign, ""), words)
+    negative = rf"^(?:\(({_DIGITS})\)|({_DIGITS})-)$"
+    if (
+        matching(words, negative).sum() >= _FEWEST_NEGATIVES
+        and len(words) > MAX_CODES
+        and not matching(words, r"^[\-−][\d.,]|^[\d.,]+\+$").any()
+    ):
+        return pc.replace_substring_regex(words, negative, r"-\1\2")
+    return words
 
 
 def mark_shown(table: Any) -> str | None:

@@ -42,6 +42,8 @@ class SparseTable(Table):
                     "features from 0 or from 1. Pass a matrix, or fit on an svmlight file."
                 )
             wanted = np.arange(n_columns) + self._first
+        elif list(names) == self.names[1:]:  # spares parsing millions of names
+            wanted = np.arange(self._first, self.entries.shape[1])
         elif others := [name for name in names if not _FEATURE.fullmatch(name)]:
             raise InputError(f"An svmlight file has only y, x1, x2, ..., and no {listed(others)}.")
         else:

@@ -26,7 +26,10 @@ def read_workbook(path: str, options: FileOptions) -> Grid:
         sheet, notes = _chosen_sheet(book, path, options.sheet)
         columns, has_fractions = _columns(book, sheet)
     except fastexcel.FastExcelError as error:
-        raise FileError(f"{path} cannot be read as a workbook: {first_line(error)}") from error
+        raise FileError(
+            f"{path} cannot be read as a workbook. Save it again without any password or, if it "
+            f"is text, end its name in .csv. The cause: {first_line(error)}"
+        ) from error
     top = [
         own[: HEAD_ROWS + (options.header_row or 0)].fill_null("").to_pylist() for own in columns
     ]

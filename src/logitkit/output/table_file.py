@@ -46,7 +46,7 @@ def write_table(table: Any, path: Path, source: Table, verbatim: bool) -> int:
 def _marks(path: Path | None, source: Table) -> tuple[str, str]:
     """The delimiter and the decimal mark: the input's, unless the output's name says otherwise."""
     given = source.grid.delimiter if source.grid else None
-    decimal = (given and source.text and source.text.decimal) or "."
+    decimal = source.text.written_decimal() if given and source.text else "."
     if path is not None and is_tsv(path):
         return "\t", decimal
     if given in (",", ";", "|") or (given == "\t" and path is None):
