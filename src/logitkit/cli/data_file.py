@@ -1,10 +1,7 @@
 """The DATA argument, with the options that say how to read it."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -56,22 +53,3 @@ class DataFile:
         for note in table.notes:
             say(note)
         return table
-
-
-def with_data_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of a `DataFile` in place of the command's parameter `data`."""
-    own = inspect.signature(command).parameters
-    if "data" not in own:
-        return command
-    fields = inspect.signature(DataFile).parameters
-    argument, *options = fields.values()
-    parameters = [argument if name == "data" else p for name, p in own.items()] + options
-
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        data = DataFile(**{name: given.pop(name) for name in fields})
-        command(data=data, **given)
-
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run

@@ -1,6 +1,7 @@
 """`logitkit fit`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -65,6 +66,14 @@ def fit(
     ] = None,
     trials: Annotated[str | None, column("The outcome counts successes out of this many.")] = None,
     offset: Annotated[str | None, column("Added to each row's log odds.")] = None,
+    prevalence: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SHARE",
+            help="For a case-control sample: the population's share of events, such as 0.02. "
+            "Past two classes, repeat it as CLASS=SHARE.",
+        ),
+    ] = None,
     firth: Annotated[
         bool, Option("--firth", help="Firth's estimate, which is finite even on separated data.")
     ] = False,
@@ -141,6 +150,7 @@ def fit(
         "penalty_factor": _by_term(penalty_factor, "TERM=FACTOR", float),
         "bounds": _by_term(bounds, "TERM=LOW:HIGH", _interval),
     }  # fmt: skip
+    shares = _shares(prevalence) if prevalence else None
     check_output(output, data.path)
     with showing_progress():
         rows, chosen = data.open(), None  # read once, for all that needs the rows
@@ -153,6 +163,9 @@ def fit(
             )
         if cov is not None and cluster is None:
             model = model.with_cov(cov.value)
+        if shares is not None:
+            model = model.with_prevalence(shares)
+            chosen = chosen and replace(chosen, model=model)
         findings = Findings(
             model, cast(Any, ci and ci.value), chosen, model.margins() if margins else None,
             model.drop1(cast(Any, test and test.value)) if drop1 else None,
@@ -167,6 +180,19 @@ def fit(
     elif as_json and model.infinite:
         say(f"The data are separated: there is no finite estimate for {listed(model.infinite)}.")
     print(shown)
+
+
+def _shares(settings: list[str]) -> Any:
+    """One share, or a share for each class."""
+    if len(settings) > 1:
+        return _by_term(settings, "CLASS=SHARE", float)
+    try:
+        return float(settings[0])
+    except ValueError:
+        raise lk.InputError(
+            f"--prevalence takes a share such as 0.02, not {quoted(settings[0])}. Past two "
+            "classes, give CLASS=SHARE for each."
+        ) from None
 
 
 def _by_term(settings: list[str] | None, form: str, read: Callable[[str], Any]) -> Any:

@@ -17,6 +17,11 @@ class Missing(StrEnum):
     drop = "drop"
 
 
+class Invalid(StrEnum):
+    error = "error"
+    nan = "nan"
+
+
 def column(description: str) -> Any:
     return Option(metavar="COLUMN", help=description)
 

@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,14 +10,10 @@ from typer import Option
 import logitkit as lk
 from logitkit.cli.console import say
 from logitkit.cli.data_file import DataFile
+from logitkit.cli.options import Invalid as Invalid
 from logitkit.cli.options import ModelFile, check_output, column
 from logitkit.errors import counted, listed
 from logitkit.output.progress_line import showing_progress
-
-
-class Invalid(StrEnum):
-    error = "error"
-    nan = "nan"
 
 
 def predict(
