@@ -8,6 +8,7 @@ import sys
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -91,6 +92,89 @@ def test_it_says_which_rows_it_was_judged_on(page, flights):
     assert "AUC" not in without
 
 
+def cells(events, n=100, **columns):
+    """`n` rows for each count of events, so that a saturated model's chances are those shares."""
+    table = pd.DataFrame(columns)
+    return pd.concat([table.assign(y=1, w=events), table.assign(y=0, w=n - np.array(events))])
+
+
+@pytest.mark.parametrize(
+    ("levels", "term"), [(["a", "b", "c"], "g"), ([1, 2, 3], "C(g)"), (["<b>", "=1+1", "[r]"], "g")]
+)
+def test_an_interaction_shows_the_reversal_that_its_average_hides(page, levels, term):
+    a, b, c = levels
+    data = cells([20, 80, 80, 20, 60, 70], g=[a, a, b, b, c, c], x=[0, 1] * 3)
+    text = plain(page(lk.fit(f"y ~ x * {term}", data, weights="w")))
+    assert f"takes the chance from 20% to 80% at g = {a}, and from 80% to 20% at g = {b}" in text
+    assert f"from {a} to {b} takes the chance from 20% to 80% at x = 0, and from 80% to 20%" in text
+    assert f"x, at g = {a} 16.0" in text
+    assert "at x = 0 16.0" in text
+
+
+def test_an_interaction_too_small_to_show_is_not_quoted(page):
+    data = cells([2000, 8000, 2001, 7999], 10_000, z=[0, 0, 1, 1], x=[0, 1] * 2)
+    assert "takes the chance" not in plain(page(lk.fit("y ~ x * z", data, weights="w")))
+
+
+@pytest.mark.parametrize(("events", "badge"), [([20, 20], "g no clear"), ([35, 65], "g clear")])
+def test_without_an_intercept_levels_are_compared_with_each_other(page, events, badge):
+    data = cells(events, g=["a", "b"])
+    text = plain(page(lk.fit("y ~ 0 + g", data, weights="w")))
+    assert f"{badge} association" in text
+    assert f"g[a] (odds, not a ratio) {events[0] / (100 - events[0]):.2f}" in text
+
+
+def test_a_level_that_predicts_perfectly(page):
+    data = cells([15, 15, 30], 30, g=["a", "b", "c"])
+    text = plain(page(lk.fit("y ~ g", data, weights="w")))
+    assert "from 50% for g = a to 100% for c" in text or "from 50% for g = b to 100% for c" in text
+    assert "no clear association" not in text
+    few = cells([4, 4, 8], 8, g=["a", "b", "c"]).assign(w=[40, 40, 8, 40, 40, 0])
+    assert "g clear association" in plain(page(lk.fit("y ~ g", few, weights="w", firth=True)))
+
+
+def test_without_rows_the_clearest_ratio_is_quoted(page):
+    data = cells([50, 60, 80], g=["a", "b", "c"])
+    text = plain(page(loaded(lk.fit("y ~ g", data, weights="w"))))
+    assert "g = c, compared with a, is associated with 4.00 times the odds of y = 1" in text
+    assert "plausible ranges are 95% confidence intervals" in text
+    data = {"x": [0, 0, 0, 1, 1, 1], "y": [*"abc"] * 2, "w": [50, 50, 50, 50, 25, 200]}
+    for alpha, expected in (0, "4.00 times the odds of y = c against a"), (1e-8, "8.00 times"):
+        text = plain(page(loaded(lk.fit("y ~ x", data, weights="w", alpha=alpha, l1_ratio=0))))
+        assert expected in text
+    assert "of y = c against b" in text
+
+
+def test_a_sentences_chances_are_those_of_the_values_that_it_names(page):
+    random = np.random.default_rng(0)
+    data = {"y": random.random(2000) < 0.3}
+    data["skewed"] = np.exp(random.normal(size=2000) * 3 + 2 * data["y"])
+    data["rare"] = (random.random(2000) < 0.03 + 0.06 * data["y"]) * random.exponential(99, 2000)
+    for variable, term in ("skewed", "np.log(skewed)"), ("rare", "rare"):
+        model = lk.fit(f"y ~ {term}", data)
+        said = re.search(r"goes from (\S+) to (\S+), .*? from (\S+) to (\S+%)", plain(page(model)))
+        chances = model.predict_proba({variable: [float(said[1]), float(said[2])]})
+        assert [said[3], said[4]] == [f"{100 * chance:.2g}%" for chance in chances]
+        assert 0 < float(said[2]) < data[variable].max()
+
+
+def test_the_best_threshold_is_shown_with_the_digits_that_it_needs(page):
+    data = cells([4990, 5030, 5070], 10_000, x=[0, 1, 2])
+    text = plain(page(lk.fit("y ~ x", data, weights="w"), cost_fp=505, cost_fn=495))
+    assert 50.3 < float(re.search(r"a threshold of (\S+)% costs least", text)[1]) <= 50.7
+    rare = lk.fit("y ~ x", cells([5, 15], x=[0, 1]), weights="w")
+    assert "flagging no row makes the fewest mistakes" in plain(page(rare))
+
+
+def test_the_summary_says_what_its_figures_include(page, T):
+    data = T.assign(w=1 + 2 * T.y, shift=np.arange(80) % 2 / 10)
+    model = lk.fit("y ~ x", data, sampling_weights="w", offset="shift")
+    text = plain(page(model))
+    assert "75% of them, by weight, have y = 1" in text
+    assert "That score includes the offset" in text
+    assert "apart worse than chance" in plain(page(model, data.assign(x=1 - T.x)))
+
+
 def test_a_curve_that_turns_is_described_so(page):
     random = np.random.default_rng(0)
     x = random.uniform(2000, 2020, 20_000).round()
@@ -107,6 +191,8 @@ def test_a_moved_model_is_averaged_over_its_population(page, T):
     for text in plain(page(model)), plain(page(loaded(model), T.assign(z=np.arange(80) % 7))):
         assert "rises from 3.6% to 25%" in text
         assert "moved to a prevalence of 10%" in text
+        assert "a population in which the share with y = 1 is 10%" in text
+        assert "The rows are weighted to the assumed prevalence" in text
 
 
 @pytest.mark.parametrize(
@@ -147,7 +233,7 @@ def test_cautions_about_the_rows_given(page, flights):
         "Some rows were left out of the scores",
     ]
     assert "worse than no model" in cautions(page(model, flights.assign(late=1 - flights.late)))[0]
-    assert "lack an outcome" in plain(page(model, flights[flights.late == 0][:5]))
+    assert "Not every outcome occurs" in plain(page(model, flights[flights.late == 0][:5]))
 
 
 def test_many_classes(page, flights):

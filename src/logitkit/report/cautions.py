@@ -15,7 +15,7 @@ from logitkit.inference.results import Uncertainty
 from logitkit.model import Model
 from logitkit.report.performance import faulty_slope, slope_fault, worst_gap
 from logitkit.report.terms import Term, by_variable
-from logitkit.report.words import decimal, names, text
+from logitkit.report.words import decimal, event, names, percent, text
 
 _SERIOUS_SURPRISES = 0.01
 _EVENTS_PER_COEFFICIENT = 10
@@ -68,6 +68,16 @@ def _of_estimate(model: Model) -> Iterator[Caution]:
         is_many = fit.limit is None or fit.limit.n_rows > _MANY_PERFECT * fit.n_used
         title = "Some rows are predicted perfectly"
         yield Caution(title, text(body, finding, names(model.infinite)), is_many)
+    if fit.prevalence:
+        body = (
+            "The rows of the fit were drawn by outcome. The chances here are therefore moved to a "
+            "population in which {}, and are right only if that is."
+        )
+        outcome = model._results.outcome
+        shares = text("the outcomes have the shares that the analyst gave")
+        if outcome.event is not None:
+            shares = text("the share with {} is {}", event(outcome), percent(fit.prevalence[1]))
+        yield Caution("The chances rest on an assumed prevalence", text(body, shares))
     if model.dropped:
         body = (
             "The model has no estimate for {}. A term is dropped when it never varies, or repeats "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,15 +21,14 @@ from logitkit.plot.canvas import height_for
 from logitkit.plot.effects import draw_curve, is_categorical, split_curve
 from logitkit.report import words
 from logitkit.report.figures import HEIGHT, MOST_CLASSES, figure
+from logitkit.report.interactions import Change, extremes
 from logitkit.report.sample import Sample
 from logitkit.report.terms import Term, by_variable
+from logitkit.report.values import grids
 from logitkit.report.words import name, percent, text
 from logitkit.typedefs import Array
 
 MOST_VARIABLES = 6
-_MOST_LEVELS, _CURVE_POINTS = 12, 40
-_RARE_LEVEL = 0.01  # its estimate is too noisy to be quoted as the lowest or highest
-_USUAL_RANGE = (0.1, 0.9)
 _AXIS = "Average chance"
 
 
@@ -49,12 +49,7 @@ class Findings:
 def findings(
     model: Model, found: Uncertainty, terms: list[Term], sample: Sample | None
 ) -> Findings:
-    is_used = (np.nan_to_num(np.atleast_2d(model.coef)) != 0).any(axis=0)
-    groups = {
-        variable: own
-        for variable, own in by_variable(terms).items()
-        if any(is_used[term.place] for term in own)
-    }
+    groups = {variable: own for variable, own in by_variable(terms).items() if _used(model, own)}
     tests = {variable: _p_value(model, found, own) for variable, own in groups.items()}
     clear = {variable: None if math.isnan(p) else p < 0.05 for variable, p in tests.items()}
     sizes = {variable: _size(model, found, own, sample) for variable, own in groups.items()}
@@ -66,26 +61,40 @@ def findings(
     return Findings(main, len(groups))
 
 
+def _used(model: Model, terms: list[Term]) -> list[Term]:
+    coef = np.atleast_2d(model.coef)
+    return [term for term in terms if np.nan_to_num(coef[:, term.place]).any()]
+
+
 def _flat_places(model: Model, terms: list[Term]) -> Array:
     """In `coef.ravel()`, of those that have a finite estimate."""
     coef = np.atleast_2d(model.coef)
-    flat = np.arange(len(coef))[:, None] * coef.shape[1] + [term.place for term in terms]
+    places = np.array([term.place for term in terms], int)
+    flat = np.arange(len(coef))[:, None] * coef.shape[1] + places
     return np.asarray(flat[np.isfinite(coef.take(flat))])
 
 
 def _p_value(model: Model, found: Uncertainty, terms: list[Term]) -> float:
-    """Of all the variable's coefficients being 0."""
-    places = _flat_places(model, terms)
-    if found.note or not len(places):
+    """Of the variable making no difference."""
+    places = _flat_places(model, [term for term in terms if term.kind != "odds"])
+    # Where each level has odds of its own, that means equal odds, not odds of 1.
+    odds = _flat_places(model, [term for term in terms if term.kind == "odds"])
+    same_class = np.flatnonzero(np.diff(odds // model.coef.shape[-1]) == 0)
+    tested = np.r_[places, odds[same_class + 1]]
+    if found.note or not len(tested):
         return math.nan
-    p = float(wald.p_values(found.z[places])[0])  # the table's own, which may be a profile's
-    if len(places) > 1:
-        hypotheses = np.zeros((len(places), model.coef.size))
-        hypotheses[range(len(places)), places] = 1
+    # The table's own p-values, which may be a profile's, by Bonferroni's bound.
+    p = len(places) * float(wald.p_values(found.z[places]).min()) if len(places) else math.inf
+    if len(places) != 1 or len(same_class):
+        hypotheses = np.zeros((len(tested), model.coef.size))
+        hypotheses[range(len(tested)), tested] = 1
+        hypotheses[range(len(places), len(tested)), odds[same_class]] = -1
         try:
-            p = model.wald_test(hypotheses).p_value
+            joint = model.wald_test(hypotheses).p_value
         except (InferenceError, InputError):  # too few clusters for so many coefficients
             return math.nan
+        # Wald's test is blind to a level that only Firth's method keeps finite.
+        p = min(p, joint) if found.method == "profile" else joint
     # The finite ones alone cannot show that a variable with an infinite one does not matter.
     is_partial = not set(model._results.fit.separating).isdisjoint(t.place for t in terms)
     return math.nan if is_partial and p >= 0.05 else p
@@ -107,26 +116,43 @@ def _finding(
     model: Model, found: Uncertainty, variable: str, terms: list[Term], is_clear: bool | None,
     sample: Sample | None,
 ) -> Finding:  # fmt: skip
-    sentences, picture = _from_curve(model, variable, terms, sample) if sample else ([], None)
-    sentences = [*_odds_sentence(model, found, terms), *sentences]
+    others = dict.fromkeys(v for t in _used(model, terms) for v in t.variables if v != variable)
+    sentences, picture, change = [], None, None
+    if sample is not None:
+        sentences, picture, change = _from_curve(model, variable, terms, sample)
+    if (model.coef.ndim == 1 and len(terms) == 1) or not sentences:
+        sentences = [*_odds_sentence(model, found, terms), *sentences]
+    if not sentences:
+        sentences = [text("No single number sums up {}; the table has its terms.", name(variable))]
     if is_clear is False:
         doubt = "The data show no clear association with {}, so what follows could be luck."
         sentences.insert(0, text(doubt, name(variable)))
-    if not sentences:
-        sentences = [text("No single number sums up {}; the table has its terms.", name(variable))]
-    others = dict.fromkeys(v for term in terms for v in term.variables if v != variable)
     if others:
-        sentences.append(text("The association depends on {}.", words.names([*others])))
+        shared = {other: [t for t in terms if other in t.variables] for other in others}
+        ranked = sorted(others, key=lambda other: -_size(model, found, shared[other], sample))
+        sentences.append(text("In the model, the association depends on {}.", words.names(ranked)))
+        if sample is not None and change is not None:
+            sentences += extremes(model, change, ranked[0], sample)
     if any(term.place in model._results.fit.separating for term in terms):
         sentences.append(text("Some of its values predict the outcome perfectly in these data."))
     return Finding(variable, is_clear, sentences, picture)
 
 
 def _odds_sentence(model: Model, found: Uncertainty, terms: list[Term]) -> list[Markup]:
-    """Where one odds ratio tells the variable's whole story."""
-    term = terms[0]
-    if len(terms) > 1 or model.coef.ndim == 2 or not math.isfinite(model.coef[term.place]):
+    """Where one odds ratio tells the variable's whole story; or its clearest level's or class's."""
+    coef, places, outcome = model.coef.ravel(), _flat_places(model, terms), model._results.outcome
+    if not len(places) or (len(terms) > 1 and any(term.kind != "level" for term in terms)):
         return []
+    flat = places[np.nan_to_num(np.abs((coef if found.note else found.z)[places])).argmax()]
+    own_class, place = divmod(int(flat), model.coef.shape[-1])
+    term = next(own for own in terms if own.place == place)
+    event, log_ratio = words.event(outcome), coef[flat]
+    if model.coef.ndim == 2:
+        classes, against = model._results.coefficient_classes(), model.classes[0]
+        if len(classes) == len(model.classes):  # no reference: only differences mean anything
+            lowest, own_class = np.argsort(model.coef[:, place], kind="stable")[[0, -1]]
+            against, log_ratio = classes[lowest], np.ptp(model.coef[:, place])
+        event = text("{} against {}", words.event(outcome, classes[own_class]), name(against))
     variable = term.variables[0]
     if term.kind == "number":
         subject = text("Each increase of {:,.10g} in {}", term.step, name(variable))
@@ -137,36 +163,35 @@ def _odds_sentence(model: Model, found: Uncertainty, terms: list[Term]) -> list[
         subject = text("{}, compared with {},", name(f"{variable} = {own}"), name(other))
     else:
         return []
-    ends = [words.odds_ratio(end * term.step) for end in found.bounds[term.place]]
+    ends = [words.odds_ratio(end * term.step) for end in found.bounds[flat]]
     interval = "" if "–" in ends else f" (plausibly {ends[0]} to {ends[1]})"
-    ratio = words.odds_ratio(model.coef[term.place] * term.step)
+    ratio = words.odds_ratio(log_ratio * term.step)
     template = "{} is associated with <strong>{} times the odds</strong> of {}{}."
-    return [text(template, subject, ratio, words.event(model._results.outcome), interval)]
+    return [text(template, subject, ratio, event, interval)]
+
+
+def _column(model: Model, variable: str, terms: list[Term], sample: Sample) -> Column:
+    if sample.columns is not None:
+        return sample.columns[variable]
+    place = terms[0].place - model._results.encoding.intercept
+    return Numbers(sample.design_columns(np.array([place]))[:, 0])
 
 
 def _from_curve(
     model: Model, variable: str, terms: list[Term], sample: Sample
-) -> tuple[list[Markup], Markup | None]:
-    column: Column
-    if sample.columns is None:
-        place = terms[0].place - model._results.encoding.intercept
-        column = Numbers(sample.design_columns(np.array([place]))[:, 0])
+) -> tuple[list[Markup], Markup | None, Change | None]:
+    has_levels, column = is_categorical(model, variable), _column(model, variable, terms, sample)
+    for candidate in grids(model, variable, column, sample):
+        with suppress(InputError):
+            curve = model.effect_curve(variable, candidate.values, **sample.population._asdict())
+            break
     else:
-        column = sample.columns[variable]
-    if has_levels := is_categorical(model, variable):
-        grid, quoted, scope = _common_levels(column, sample)
-    else:
-        assert isinstance(column, Numbers)
-        grid, quoted = _usual_values(column.values, sample)
-        scope = ""
-    try:
-        curve = model.effect_curve(variable, grid, **sample.population._asdict())
-    except InputError:  # some rows cannot take some value, as in log(x - z)
-        return [], None
+        return [], None, None
+    grid, quoted, scope = candidate
     values, numbers = split_curve(model, curve)
     quoted = quoted[np.isfinite(numbers[0][:, quoted]).all(axis=0)]
     if len(quoted) < 2:
-        return [], None
+        return [], None, None
     moving = np.argsort(-np.ptp(numbers[0][:, quoted], axis=1), kind="stable")[:MOST_CLASSES]
     if len(moving) < len(numbers[0]):
         curve = curve[curve["class"].isin([model.classes[k] for k in moving])]
@@ -177,6 +202,7 @@ def _from_curve(
         sentence = _levels_sentence(event, variable, values, chances, scope)
     else:
         sentence = _numbers_sentence(event, variable, values, chances)
+        values = [values[0], values[-1]]
     rows = len(grid) * (1 + len(moving)) / 2
     has_rows = has_levels or len(grid) <= 2
     height = height_for(rows) if has_rows else HEIGHT
@@ -191,31 +217,7 @@ def _from_curve(
         f"The average probability at each value of {variable}",
         height=height + 0.25 * (len(moving) // 2),
     )
-    return [sentence], picture
-
-
-def _common_levels(column: Column, sample: Sample) -> tuple[list[Any], Array, str]:
-    """The levels to draw, which of those may be quoted, and a phrase that says so."""
-    levels = column.as_levels()
-    shares = np.bincount(levels.codes, sample.weights) / sample.weights.sum()
-    commonest = np.argsort(-shares, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(shares))]
-    drawn = np.sort(commonest)
-    quoted = np.flatnonzero(shares[drawn] >= _RARE_LEVEL)
-    quoted = quoted if len(quoted) > 1 else np.arange(len(drawn))
-    is_all = len(quoted) == np.count_nonzero(shares)
-    scope = "" if is_all else f", among its {len(quoted)} most common values"
-    return [levels.labels[i] for i in drawn], quoted, scope
-
-
-def _usual_values(values: Array, sample: Sample) -> tuple[list[Any], Array]:
-    """The values to draw, without the far tails; and which of them lie in the usual range."""
-    first, low, high, last = sample.quantiles(values, [0.01, *_USUAL_RANGE, 0.99])
-    if low == high:
-        first, last = low, high = values.min(), values.max()
-    seen = np.unique(values)
-    even = np.searchsorted(seen, np.linspace(first, last, _CURVE_POINTS))
-    grid = np.unique([*seen[even], low, high])
-    return grid.tolist(), np.flatnonzero((low <= grid) & (grid <= high))
+    return [sentence], picture, Change(variable, values, own)
 
 
 def _levels_sentence(
@@ -234,7 +236,7 @@ def _levels_sentence(
 
 
 def _numbers_sentence(event: Markup, variable: str, values: list[Any], chances: Array) -> Markup:
-    places = [words.quantity(value, values[-1] - values[0]) for value in values]
+    places = [words.quantity(value) for value in values]
     start, end, turn = percent(chances[0]), percent(chances[-1]), ""
     low, high = sorted(chances[[0, -1]])
     beyond = np.maximum(chances - high, low - chances)

@@ -22,6 +22,8 @@ from logitkit.report.ratios import ratios
 from logitkit.report.sample import MOST_ROWS, Sample
 from logitkit.report.terms import described_terms
 
+_UNEQUAL = ("sampling", "relative")  # weights that do not count rows
+
 
 def render(
     model: Model, evaluation: Evaluation | None, sample: Sample | None, title: str | None
@@ -49,6 +51,8 @@ def render(
         model=model,
         outcome=outcome,
         event=event,
+        has_offset=results.encoding.offset is not None,
+        is_moved=bool(results.fit.prevalence),
         tiles=_tiles(model, event, evaluation),
         findings=main,
         ratios=ratios(model, found, terms),
@@ -71,7 +75,8 @@ def _tiles(
     if event is None:
         tiles.append((f"{len(model.classes):,}", "possible outcomes"))
     else:
-        whose = "of trials are" if model._results.outcome.counts else "of them have"
+        whose = "of trials{} are" if model._results.outcome.counts else "of them{} have"
+        whose = whose.format(", by weight," * (model._results.fit.weighting in _UNEQUAL))
         share = words.percent(model._results.fit.event_rate)
         tiles.append((share, words.text("{} {}", whose, event)))
     n_terms = model.coef.shape[-1] - model._results.encoding.intercept

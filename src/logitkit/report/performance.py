@@ -35,8 +35,9 @@ class Gap:
 
     def sentence(self, outcome: Outcome) -> Markup:
         return text(
-            "Among rows given a chance of about {} for {}, it happened in {}.",
-            percent(self.predicted), words.event(outcome, self.label), percent(self.observed),
+            "Among {} given a chance of about {} for {}, it happened in {}.",
+            words.units(outcome), percent(self.predicted), words.event(outcome, self.label),
+            percent(self.observed),
         )  # fmt: skip
 
 
@@ -65,7 +66,11 @@ def performance(evaluation: Evaluation, outcome: Outcome) -> Performance:
         plot.calibration(drawn, ax).set(xlabel="Predicted chance", ylabel="What happened")
 
     has_roc = any(not math.isnan(own.auc) for own in _parts(drawn))
-    agreement = text("No group of rows is clearly far from the chance that the model gave it.")
+    agreement = text(
+        "Nothing here speaks against it: no group of rows is clearly far from the chance that the "
+        "model gave it.{}",
+        " Training rows are an easy test of that." * (evaluation.rows == "training"),
+    )
     if gap := worst_gap(evaluation):
         agreement = words.joined([text("Not everywhere."), gap.sentence(outcome)])
     elif (slope := faulty_slope(evaluation)) is not None:
@@ -125,10 +130,12 @@ def _parts(evaluation: Evaluation) -> list[Evaluation]:
 
 def _verdict(evaluation: Evaluation) -> Markup:
     if math.isnan(evaluation.auc):
-        return text("These rows lack an outcome, so there is no overall score for the model.")
+        return text("Not every outcome occurs in these rows, so the model gets no overall score.")
     grade = next(word for least, word in _GRADES.items() if round(evaluation.auc, 2) >= least)
-    if evaluation.auc_interval[0] <= 0.5:
-        grade = "no better than chance, as far as these rows show"
+    if evaluation.auc_interval[1] < 0.5:
+        grade = "worse than chance"
+    elif not evaluation.auc_interval[0] > 0.5:  # there is no interval with a single case
+        grade = "no better than luck might"
     return text(
         "The model tells the outcomes apart <strong>{}</strong>: its AUC is {}, where 0.5 is a "
         "coin toss and 1 is perfect.{}",
@@ -146,9 +153,10 @@ def _ranking(evaluation: Evaluation, outcome: Outcome) -> Markup:
     low, high = evaluation.auc_interval
     return text(
         "Pick {} at random. The model ranks the pair correctly <strong>{}</strong> of the time{}. "
-        "That share is the AUC.",
+        "That share{} is the AUC.",
         pair, percent(evaluation.auc),
         "" if math.isnan(low) else f" (plausibly {percent(low)} to {percent(high)})",
+        ", with every class picked equally often," * bool(evaluation.by_class),
     )  # fmt: skip
 
 
@@ -160,8 +168,20 @@ def _thresholds(
     table = table.sort_values("cheapest", kind="stable").drop_duplicates("flagged", keep="last")
     table = table.sort_index()
     columns = ["threshold", "flagged", "sensitivity", "precision", "accuracy"]
-    header = ["Flag from", "Rows flagged", "Cases caught", "Flags right", "Right overall"]
+    units, marked = words.units(outcome), int(np.argmax(table["cheapest"]))
+    header = [
+        "Flag from",
+        f"{units.title()} flagged",
+        "Cases caught",
+        "Flags right",
+        "Right overall",
+    ]
     rows = [[percent(value) for value in row] for row in table[columns].to_numpy()]
+    others = [row[0] for i, row in enumerate(rows) if i != marked]
+    rows[marked][0] = _best_threshold(evaluation, others)
+    best, flagged = f"a threshold of {rows[marked][0]}", table["flagged"].iloc[marked]
+    if flagged == 0 or flagged > 1 - 1e-12:
+        best = f"flagging {'every' if flagged else 'no'} row"
     false_alarm, miss = evaluation.costs
     aim = "makes the fewest mistakes"
     if false_alarm != miss:
@@ -170,10 +190,24 @@ def _thresholds(
         "To act on the model, flag each row whose chance of {} reaches a threshold. A lower one "
         "catches more cases and raises more false alarms. On these rows, <strong>{}</strong> {}. "
         "For comparison, always guessing the commoner outcome is right {} of the time.",
-        words.event(outcome), percent(evaluation.best_threshold), aim,
+        words.event(outcome), best, aim,
         percent(max(evaluation.event_rate, 1 - evaluation.event_rate)),
     )  # fmt: skip
-    return sentence, [header, *rows], int(np.argmax(table["cheapest"]))
+    return sentence, [header, *rows], marked
+
+
+def _best_threshold(evaluation: Evaluation, taken: list[str]) -> str:
+    """With the fewest digits that flag much the same rows, and tell it from the table's others."""
+    roc: Any = evaluation.roc
+    rates = np.nan_to_num(roc[["false_positive_rate", "true_positive_rate"]].to_numpy())
+    best, falling = evaluation.best_threshold, -roc["threshold"].to_numpy()
+    for digits in range(2, 12):
+        rounded = float(f"{best:.{digits}g}")
+        shown = np.format_float_positional(100 * rounded, digits, fractional=False, trim="-") + "%"
+        exact, near = rates[np.searchsorted(falling, [-best, -rounded], side="right") - 1]
+        if np.allclose(near, exact, rtol=0.01, atol=0) and shown not in taken:
+            break
+    return shown
 
 
 def _by_class(

@@ -36,9 +36,12 @@ class Sample:
             return self.X[:, places].astype(np.float64)
         return np.asarray(_as_scipy(self.X.columns(places)).toarray())
 
-    def quantiles(self, values: Array, shares: Any) -> Array:
+    def quantiles(self, values: Array, shares: Any, among: Array | slice = slice(None)) -> Array:
         """Each is a value that occurs, so that a curve asks for no level that was never seen."""
-        return np.asarray(np.quantile(values, shares, weights=self.weights, method="inverted_cdf"))
+        weights = self.weights[among]
+        return np.asarray(
+            np.quantile(values[among], shares, weights=weights, method="inverted_cdf")
+        )
 
 
 def of_training_rows(results: Results) -> Sample:

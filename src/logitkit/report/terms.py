@@ -17,6 +17,7 @@ from logitkit.typedefs import Array, Label
 
 # Of a wider model, the report looks at this many coefficients: the largest.
 MOST_TERMS = 1000
+_MOST_CONDITIONS, _APART = 2, "apart from its interactions"
 _DOUBLING = {np.log: math.log(2), np.log2: 1.0, np.log10: math.log10(2)}
 
 
@@ -25,12 +26,18 @@ class Term:
     place: int  # in `model.terms`
     name: str
     variables: tuple[str, ...]
-    kind: Literal["number", "switch", "logarithm", "level", "curve", "other"]
+    kind: Literal["number", "switch", "logarithm", "level", "odds", "curve", "other"]
     step: float = 1.0  # in the term's own units
     levels: tuple[Label, Label] | None = None  # its own, and the reference
+    condition: str = ""  # under which its ratio holds, if it is also part of an interaction
 
     @property
     def label(self) -> str:
+        return ", ".join(filter(None, [self._subject(), self.condition]))
+
+    def _subject(self) -> str:
+        if self.kind == "odds":
+            return f"{self.name} (odds, not a ratio)"
         if self.levels is not None:
             return f"{self.variables[0]}: {self.levels[0]} vs {self.levels[1]}"
         if self.kind == "logarithm":
@@ -47,7 +54,10 @@ def described_terms(model: Model, sample: Sample | None) -> list[Term]:
     if isinstance(encoding, ArrayEncoding):
         terms = [Term(j, names[j], (names[j],), "number") for j in places.tolist()]
     else:
-        every = [term for block in encoding.all_blocks() for term in _of_block(encoding, block)]
+        joint = [block for block in encoding.all_blocks() if len(block) > 1]
+        every = [
+            own for block in encoding.all_blocks() for own in _of_block(encoding, block, joint)
+        ]
         terms = [replace(every[j - first], place=j, name=names[j]) for j in places.tolist()]
     if sample is None:
         return terms
@@ -66,14 +76,17 @@ def by_variable(terms: list[Term]) -> dict[str, list[Term]]:
     return found
 
 
-def _of_block(encoding: FormulaEncoding, block: Block) -> Iterator[Term]:
+def _of_block(encoding: FormulaEncoding, block: Block, joint: list[Block]) -> Iterator[Term]:
     factors = [encoding.factors[part.factor] for part in block]
     expressions = [parse_expression(factor.expression) for factor in factors]
     variables = tuple(dict.fromkeys(name for own in expressions for name in own.variables))
     term = Term(0, "", variables, "curve" if any(f.fields for f in factors) else "other")
     if len(block) == 1:
         factor, root = factors[0], expressions[0].root
-        if isinstance(root, Variable) and factor.levels is None:
+        term = replace(term, condition=_condition(encoding, block, joint))
+        if factor.levels is not None and not block[0].reduced:  # it stands in for the intercept
+            term = replace(term, kind="odds")
+        elif isinstance(root, Variable) and factor.levels is None:
             term = replace(term, kind="number")
         elif isinstance(root, Variable) and block[0].reduced and factor.has_dummies(True):
             levels = factor.levels or ()
@@ -88,6 +101,30 @@ def _of_block(encoding: FormulaEncoding, block: Block) -> Iterator[Term]:
         ):
             term = replace(term, kind="logarithm", step=_DOUBLING[root.function])
     yield from [term] * encoding.width(block)
+
+
+def _condition(encoding: FormulaEncoding, block: Block, joint: list[Block]) -> str:
+    """A main effect is the whole effect only where its interactions' other factors are 0."""
+    own = block[0].factor
+    partners = dict.fromkeys(
+        part
+        for parts in joint
+        if any(part.factor == own for part in parts)
+        for part in parts
+        if part.factor != own
+    )
+    zeros = []
+    for part in partners:
+        factor = encoding.factors[part.factor]
+        root = parse_expression(factor.expression).root
+        name = root.name if isinstance(root, Variable) else factor.expression
+        if factor.levels is None and not factor.fields:
+            zeros.append(f"{name} = 0")
+        elif factor.levels is not None and part.reduced and factor.has_dummies(True):
+            zeros.append(f"{name} = {factor.levels[factor.reference]}")
+        else:
+            return _APART
+    return _APART if len(zeros) > _MOST_CONDITIONS else "at " * bool(zeros) + " and ".join(zeros)
 
 
 def _with_step(term: Term, sample: Sample, values: Array) -> Term:

@@ -14,6 +14,7 @@ from logitkit.design.response import Outcome
 from logitkit.output.text import printable
 
 _MOST_NAMED = 6
+_CERTAIN = 1 - 1e-13  # a weighted mean of ones can fall short of 1 by rounding
 _ONE_LINE = 16  # characters of a name that fit in a line on any screen
 
 
@@ -51,16 +52,19 @@ def percent(share: float) -> str:
     """Two significant digits; and more near 100%, since only certainty may be shown as that."""
     if math.isnan(share):
         return "–"
-    if 0 < share < 1e-5 or 0.999 < share < 1:
+    if 0 < share < 1e-5 or 0.999 < share < _CERTAIN:
         return "<0.001%" if share < 0.5 else ">99.9%"
     return f"{100 * share:.{2 if share < 0.99 else 3}g}%"
 
 
-def quantity(value: float, spread: float) -> str:
-    """A variable's value, as exact as its `spread` calls for. Years get no comma."""
-    digits = 1 - math.floor(math.log10(spread))
-    value = round(value, digits if spread > 1e5 else max(digits, 0)) + 0.0
+def quantity(value: float) -> str:
+    """A variable's value. Years get no comma."""
     return f"{value:{',' * (abs(value) >= 10_000)}.15g}".replace("-", "−")
+
+
+def units(outcome: Outcome) -> str:
+    """What the shares are shares of."""
+    return "trials" if outcome.counts else "rows"
 
 
 def decimal(value: float, digits: int = 2) -> str:
