@@ -68,7 +68,7 @@ def new_rows(
         refuse_faulty(X := _array_design(encoding, data, table, True), encoding.column_names, "")
     else:
         assert table is not None
-        columns = _variables(encoding, table, True)
+        columns = _checked_variables(encoding, table, True)
         values = [factor_values(factor, columns, True) for factor in encoding.factors]
         X = assemble(encoding, values, slice(0, table.n_rows))
     return X, columns, _offset(encoding, offset, table, len(X), True), table
@@ -143,12 +143,19 @@ def _product(X: Matrix, slopes: Array) -> Array:
     return np.concatenate(parts, axis=-1)
 
 
-def _variables(encoding: FormulaEncoding, table: Table, strict: bool) -> dict[str, Column]:
+def read_variables(encoding: Encoding, table: Table, strict: bool) -> dict[str, Column]:
+    """The model's columns, as the kinds that the fit saw. Gaps are left for the caller to judge."""
+    if isinstance(encoding, ArrayEncoding):
+        return {name: table.numbers(name, strict) for name in encoding.names or table.features}
     table.require(list(encoding.variables))
-    columns: dict[str, Column] = {
+    return {
         name: table.numbers(name, strict) if kind == "number" else table.levels(name)
         for name, kind in encoding.variables.items()
     }
+
+
+def _checked_variables(encoding: FormulaEncoding, table: Table, strict: bool) -> dict[str, Column]:
+    columns = read_variables(encoding, table, strict)
     if strict:
         complete_rows(columns.items(), False, ADVICE_AT_PREDICTION)
     return columns
@@ -157,7 +164,7 @@ def _variables(encoding: FormulaEncoding, table: Table, strict: bool) -> dict[st
 def _formula_scores(
     encoding: FormulaEncoding, function: Callable[[Matrix], Array], table: Table, strict: bool
 ) -> Array:
-    columns = _variables(encoding, table, strict)
+    columns = _checked_variables(encoding, table, strict)
     values = [factor_values(factor, columns, strict) for factor in encoding.factors]
     batches = _batches(table.n_rows, stored_per_row(encoding, table.n_rows))
     z = np.concatenate([function(assemble(encoding, values, rows)) for rows in batches], axis=-1)

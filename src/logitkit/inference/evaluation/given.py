@@ -8,13 +8,13 @@ import numpy as np
 
 from logitkit.design.columns import Column, Levels, positions
 from logitkit.design.design import Design, Reading
-from logitkit.design.encoding import ArrayEncoding, Encoding, FormulaEncoding
+from logitkit.design.encoding import ArrayEncoding, FormulaEncoding
 from logitkit.design.evaluation import Evaluator
 from logitkit.design.expressions import Variable, parse_expression
 from logitkit.design.from_arrays import as_matrix
 from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION, complete_rows
 from logitkit.design.response import Response, Weighting, _shares, check_weights, reweighted
-from logitkit.design.scoring import new_rows, scores
+from logitkit.design.scoring import new_rows, read_variables, scores
 from logitkit.design.tables import Table, as_column, is_table, open_table, per_row_numbers
 from logitkit.errors import InputError, counted, listed, quoted
 from logitkit.fitting.separation import AT_THE_LIMIT
@@ -76,7 +76,7 @@ def read_rows(results: Results, given: Given) -> GivenRows:
     if unscored.any() and not is_lenient:
         scores_for(data, given.offset, True)  # raises, with the cause
     if unscored.any() and given.invalid == "error" and table is not None:
-        columns = _variables(encoding, table, strict=True)
+        columns = read_variables(encoding, table, strict=True)
         has_gap = np.any([column.gaps() for column in columns.values()], axis=0)
         if (other := unscored & ~has_gap).any():
             scores_for(some_rows(columns, other), 0.0 if encoding.offset else None, True)
@@ -107,7 +107,10 @@ def design_of(results: Results, given: Given) -> Design:
         offset = per_row_numbers(offset, "offset", table, len(kept), strict=False).values[kept]
     data: Any = table or as_matrix(given.data, encoding.n_columns)
     if not kept.all():
-        data = data[kept] if table is None else some_rows(_variables(encoding, table, False), kept)
+        if table is None:
+            data = data[kept]
+        else:
+            data = some_rows(read_variables(encoding, table, False), kept)
     X, columns, _, _ = new_rows(encoding, data if table is not None else _plain(data), offset)
     if isinstance(encoding, ArrayEncoding) and not isinstance(X, np.ndarray):
         from logitkit.design.sparse_input import with_dense_block
@@ -132,15 +135,6 @@ def outcome_name(results: Results, given: Given) -> str:
 
 def _plain(X: Matrix) -> Any:
     return X if isinstance(X, np.ndarray) else X.csr
-
-
-def _variables(encoding: Encoding, table: Table, strict: bool) -> dict[str, Column]:
-    if isinstance(encoding, ArrayEncoding):
-        return {name: table.numbers(name, strict) for name in encoding.names or table.features}
-    return {
-        name: table.numbers(name, strict) if kind == "number" else table.levels(name)
-        for name, kind in encoding.variables.items()
-    }
 
 
 def some_rows(columns: dict[str, Column], rows: Array) -> dict[str, Array]:
