@@ -218,6 +218,38 @@ def test_codes_with_digits_or_signs_are_levels(write, cells):
     assert set(lk.read(column_file(write, ",", cells)).column("x").labels) == set(cells)
 
 
+@pytest.mark.parametrize("word", ["<0.5", "not measured"])
+def test_measurements_among_a_commoner_word_are_no_levels(write, word):
+    table = lk.read(column_file(write, ",", [*np.arange(1, 20, 0.5), *[word] * 100]))
+    with pytest.raises(lk.InputError, match=f"looks numeric, but data row 39 holds '{word}'"):
+        table.column("x")
+
+
+@pytest.mark.parametrize(
+    ("name", "style"), [("customerid", int), ("SUBJID", int), ("mrn", int), ("patient_id", hex)]
+)
+def test_an_identifier_is_known_by_its_name(write, name, style):
+    data = pd.DataFrame({name: [style(7 * v) for v in range(60)] * 2, "y": [0] * 60 + [1] * 60})
+    with pytest.raises(lk.InputError, match=f"'{name}', which looks like an identifier"):
+        lk.fit("y ~ .", write(data.to_csv(index=False)))
+    for word in ("paid", "lipid"):
+        assert lk.fit("y ~ .", data.rename(columns={name: word})).n_used == 120
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_files_joined_end_to_end(write, mark):
+    part = mark + "g,y\n" + "a,no\nb,yes\n" * 3
+    with pytest.warns(lk.LogitkitWarning, match="1 repeat of the header"):
+        table = lk.read(write(part * 2))
+    assert table.n_rows == 12
+    assert set(table.column("y").labels) == {"no", "yes"}
+
+
+@pytest.mark.parametrize("content", ["0,1\n0,1\n1,0\n1,0\n", "a,b\na,b\nb,b\nb,a\n"])
+def test_a_row_of_data_may_look_like_the_header(write, content):
+    assert lk.read(write(content)).n_rows == 3
+
+
 def test_spaces_between_cells(write, text):
     assert_is_T(write(text.replace(",", "  "), "d.txt"))
     assert lk.read(write("net pay\n1 204\n2 500\n")).numbers("net pay").values[0] == 1204

@@ -32,6 +32,7 @@ _FORMATTED_NUMBER = (
     rf"[%{CURRENCY_SIGNS})\-]?$"
 )
 _SHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#ERROR!"}
+_NUMBERS_PER_WORD = 4  # distinct ones; a list of codes mixes the two more evenly
 _EXACT_INTEGERS = 2.0**53
 _WITH_UNIT = (
     r"^(?P<before>(?:usd|eur|gbp|chf|jpy|r\$|us\$|kr\.?|rs\.?) ?)?[+\-−]?\d[\d.,]*"
@@ -207,6 +208,8 @@ def _refuse_stray_cells(words: Levels, lowered: Any, readable: Array, name: str)
     # Spreadsheets' errors and other programs' marks for missing are never codes.
     marks = matching(lowered, r"^(#.*[!?]|[?.*-]+)$")
     suspect = marks[other].all() or (n_numeric > n_other and (rare or many or marks.any()))
+    # Measurements stay so even if most rows say "<0.5" or "not measured".
+    suspect = suspect or (many and numeric.sum() > _NUMBERS_PER_WORD * other.sum())
     if suspect and (stray := words.per_row(~readable, False)).any():
         raise InputError(
             f"Column {quoted(name)} looks numeric, but {_stray_cell(words, stray)}. If the "

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from logitkit.design.file_options import FileOptions, reading_with
 from logitkit.design.limits import MAX_FILE_COLUMNS
-from logitkit.design.numerals import read_numbers
+from logitkit.design.numerals import is_rare, read_numbers
 from logitkit.errors import FileError, counted, quoted
 from logitkit.typedefs import Array
 
@@ -109,6 +109,10 @@ def data_rows(grid: Grid, above: Sequence[Row], path: str, options: FileOptions)
             f"{_shown(above[0].cells)}. If that is the header, use "
             f"{reading_with('header_row', above[0].number)}."
         )
+    if (repeats := _repeated_headers(grid.cells)).any():
+        grid = grid.take(~repeats).noting(
+            f"Skipped {counted(int(repeats.sum()), 'repeat')} of the header in {path}."
+        )
     blank = _blank_rows(grid.cells)
     filled = grid.take(~blank).cells if blank.any() else grid.cells
     n_footer = options.footer_rows or 0
@@ -137,6 +141,22 @@ def data_rows(grid: Grid, above: Sequence[Row], path: str, options: FileOptions)
     columns = enumerate(zip(grid.cells.column_names, grid.cells.columns, strict=True))
     kept = [j for j, (name, cells) in columns if name.strip() or not _is_blank(cells).all()]
     return grid._replace(cells=grid.cells.select(kept))
+
+
+def _repeated_headers(table: Any) -> Array:
+    """As in files joined end to end. A name that is also a value elsewhere makes the rows data."""
+    none = np.zeros(len(table), bool)
+    if table.num_columns < 2 or any(map(is_number, table.column_names)):
+        return none
+    repeats = None
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        if name:
+            spellings = pa.array([name, f"\ufeff{name}"])
+            same: Array = pc.is_in(cells, spellings).to_numpy(zero_copy_only=False)
+            if not same.any() or (repeats is not None and (same != repeats).any()):
+                return none
+            repeats = same
+    return none if repeats is None or not is_rare(int(repeats.sum()), len(table)) else repeats
 
 
 def _blank_rows(table: Any) -> Array:

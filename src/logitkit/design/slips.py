@@ -13,7 +13,13 @@ from logitkit.errors import InputError, quoted
 from logitkit.typedefs import Label
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier", "userid", "rowid"}
+_IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier", "ssn", "mrn", "seqn"}
+# Joined to "id" without a break, as in SUBJID. Any other ending could be a word: paid, lipid.
+_JOINED_IDENTIFIER = re.compile(
+    "(account|acct|case|client|cust(omer)?|emp(loyee)?|hh|household|item|loan|member|order|"
+    "participant|passenger|pat(ient)?|person|product|rec(ord)?|resp(ondent)?|row|sample|session|"
+    "student|u?subj(ect)?|transaction|user|visit)id"
+)
 # These name an identifier only if nearly every row has its own value.
 _NUMBERING_WORDS = {
     "index", "idx", "key", "row", "rownames", "no", "nr", "num", "number", "code", "serial",
@@ -71,13 +77,18 @@ def _as_identifier(column: Column, name: str, n_observations: float) -> str | No
     if re.fullmatch(r"Unnamed: \d+", name):
         return "it has no name, like a saved row index"
     words = [word.lower() for word in _WORD.findall(name)] or [""]
+    is_named = any(
+        word in _IDENTIFIER_WORDS or _JOINED_IDENTIFIER.fullmatch(word)
+        for word in (words[0], words[-1])
+    )
     if isinstance(column, Levels):
         n_distinct = len(column.used_labels())
+        if is_named and n_distinct > _MANY_LEVELS:
+            return f"its name says so, and it has {n_distinct:,} different values"
         if n_distinct >= max(_FEWEST_UNNAMED, _NEARLY_ALL * n_observations):
             return f"it has {n_distinct:,} different values in {len(column):,} rows"
         return None
     values = column.values
-    is_named = bool({words[0], words[-1]} & _IDENTIFIER_WORDS)
     is_numbering = words[-1] in _NUMBERING_WORDS
     span = float(values.max()) - float(values.min()) + 1
     # A counter, perhaps with a few rows taken out.
