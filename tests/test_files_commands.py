@@ -52,3 +52,15 @@ def test_a_prevalence_for_each_class(run):
 def test_a_prevalence_must_be_a_share(run, share, cause):
     with pytest.raises(lk.InputError, match=cause):
         run(f"fit T.csv y~x --prevalence {share}")
+
+
+@pytest.mark.parametrize("name", ["probability", "prediction"])
+def test_a_variable_named_as_a_result(run, T, name):
+    T.rename(columns={"x": name}).to_csv("d.csv", index=False)
+    run(f"fit d.csv y~{name} -o m.json")
+    with pytest.raises(lk.LogitkitError, match=f"named '{name}'.* without a table"):
+        run("export m.json --to sql --table t")
+    with pytest.raises(lk.InputError, match="--prefix"):
+        run("predict m.json d.csv")
+    run("predict m.json d.csv --prefix new_ -o out.csv")
+    assert_allclose(pd.read_csv("out.csv").new_probability, 0.25 + T.x / 2, atol=1e-6)

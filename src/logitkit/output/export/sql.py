@@ -30,6 +30,11 @@ def to_sql(results: Results, dialect: str = "duckdb", table: str | None = None) 
         _check_size(model)
         probabilities = _probabilities(model, spelling)
     names = [x.detail for x in model.inputs]
+    if table is not None and (taken := [n for n in names if n in ("probability", "prediction")]):
+        raise ExportError(
+            f"The model uses a column named {quoted(taken[0])}, and a SELECT adds one of that "
+            "name. Export without a table, and give the result a name of your own."
+        )
     spelling.check_distinct(names + added + ["probability", "prediction"] * (table is not None))
     if added:
         pairs = zip(probabilities, added, strict=True)
