@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+import re
 import warnings
 
 import matplotlib
@@ -227,3 +228,18 @@ def test_a_missing_extra_is_named(T, monkeypatch, tmp_path):
     for call in (lambda: plot.odds_ratios(model), lambda: model.report(tmp_path / "r.html")):
         with pytest.raises(lk.MissingExtraError, match=r"logitkit\[report\]"):
             call()
+
+
+@pytest.mark.parametrize("width", [3.5, 6.4])
+def test_long_names_that_differ_in_the_middle_stay_apart(width):
+    start, end = "the_answer_that_was_given_to_the_question_", "_of_the_second_survey_of_households"
+    keys = ["1", "17", "117", "118", "2"]
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(100, 5)), columns=[start + key + end for key in keys])
+    y = X.sum(axis=1) > 3 * random.logistic(size=100)
+    rows = lk.plot.odds_ratios(lk.fit(X, y), Figure((width, 3)).add_subplot()).get_yticklabels()
+    legend = lk.plot.path(lk.path(X, y, alphas=5), Figure((width, 3)).add_subplot()).get_legend()
+    for texts in rows, legend.get_texts():
+        shown = [text.get_text().replace("\n", "") for text in texts]
+        assert sorted(re.search(r"\d+", text)[0] for text in shown) == sorted(keys)
+        assert max(map(len, shown)) <= 11 * width
