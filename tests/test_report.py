@@ -127,9 +127,10 @@ def test_without_an_intercept_levels_are_compared_with_each_other(page, events, 
 def test_a_level_that_predicts_perfectly(page):
     data = cells([15, 15, 30], 30, g=["a", "b", "c"])
     text = plain(page(lk.fit("y ~ g", data, weights="w")))
-    assert "from 50% for g = a to 100% for c" in text or "from 50% for g = b to 100% for c" in text
+    assert re.search("from 50% for g = [ab] to 100% for c", text)
     assert "no clear association" not in text
-    few = cells([4, 4, 8], 8, g=["a", "b", "c"]).assign(w=[40, 40, 8, 40, 40, 0])
+    assert "Some of its values predict the outcome perfectly" in text
+    few = cells([40, 40, 8], [80, 80, 8], g=["a", "b", "c"])
     assert "g clear association" in plain(page(lk.fit("y ~ g", few, weights="w", firth=True)))
 
 
@@ -173,6 +174,33 @@ def test_the_summary_says_what_its_figures_include(page, T):
     assert "75% of them, by weight, have y = 1" in text
     assert "That score includes the offset" in text
     assert "apart worse than chance" in plain(page(model, data.assign(x=1 - T.x)))
+
+
+@pytest.mark.parametrize(("n_others", "badge"), [(1, "x0 clear"), (11, "x0 no clear")])
+def test_one_small_p_value_among_many_is_not_called_clear(page, n_others, badge):
+    """43 against 57 in 100 gives p = 0.048, and the other columns are balanced in every cell."""
+    signs = np.vstack([np.eye(n_others), -np.eye(n_others)])
+    x, y, weights = [0, 0, 1, 1], [1, 0, 1, 0], np.array([43, 57, 57, 43])
+    X = np.column_stack([np.repeat(x, len(signs) + 1), np.tile([*signs, 0 * signs[0]], (4, 1))])
+    weights = np.column_stack([np.ones((4, len(signs))), weights - len(signs)]).ravel()
+    text = plain(page(lk.fit(X, np.repeat(y, len(signs) + 1), weights=weights)))
+    assert f"{badge} association" in text
+    assert ("how many variables were tested" in text) == (n_others > 10)
+
+
+def test_an_estimate_of_exactly_0_is_a_finding(page):
+    text = plain(page(lk.fit("y ~ x", cells([50, 50], x=[0, 1]), weights="w")))
+    assert "No variable is clearly associated" in text
+    assert "stays near 50%" in text
+    held = lk.fit("y ~ x", cells([20, 80], x=[0, 1]), weights="w", bounds={"x": (-1, 0)})
+    assert "The model uses no variable" in plain(page(held))
+
+
+def test_a_variable_is_not_blamed_for_its_partners_separation(page):
+    data = cells([20, 60, 100, 100], g=["a", "a", "b", "b"], x=[1, 2] * 2)
+    text = plain(page(lk.fit("y ~ x * g", data, weights="w")))
+    assert "It is in a term with no finite estimate" in text
+    assert "Some of its values predict" not in text
 
 
 def test_a_curve_that_turns_is_described_so(page):

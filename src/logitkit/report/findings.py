@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from scipy.stats import false_discovery_control
 
 from logitkit import progress
 from logitkit.design.columns import Column, Numbers
@@ -29,6 +30,7 @@ from logitkit.report.words import name, percent, text
 from logitkit.typedefs import Array
 
 MOST_VARIABLES = 6
+_MOST_PLAIN_TESTS = 10
 _AXIS = "Average chance"
 
 
@@ -44,6 +46,7 @@ class Finding:
 class Findings:
     main: list[Finding]
     n_variables: int  # that the model uses
+    is_adjusted: bool  # whether `is_clear` allows for the number of tests
 
 
 def findings(
@@ -51,19 +54,25 @@ def findings(
 ) -> Findings:
     groups = {variable: own for variable, own in by_variable(terms).items() if _used(model, own)}
     tests = {variable: _p_value(model, found, own) for variable, own in groups.items()}
-    clear = {variable: None if math.isnan(p) else p < 0.05 for variable, p in tests.items()}
+    known = {variable: p for variable, p in tests.items() if not math.isnan(p)}
+    # Of 300 unrelated variables, 15 would pass a plain test and be named as findings.
+    if is_adjusted := len(known) > _MOST_PLAIN_TESTS:
+        known = dict(zip(known, false_discovery_control([*known.values()]).tolist(), strict=True))
+    clear = {variable: known[variable] < 0.05 if variable in known else None for variable in tests}
     sizes = {variable: _size(model, found, own, sample) for variable, own in groups.items()}
     ranked = sorted(groups, key=lambda variable: (clear[variable] is False, -sizes[variable]))
     main: list[Finding] = []
     for variable in ranked[:MOST_VARIABLES]:
         progress.report("Effect curves", len(main), min(len(ranked), MOST_VARIABLES))
         main.append(_finding(model, found, variable, groups[variable], clear[variable], sample))
-    return Findings(main, len(groups))
+    return Findings(main, len(groups), is_adjusted)
 
 
 def _used(model: Model, terms: list[Term]) -> list[Term]:
-    coef = np.atleast_2d(model.coef)
-    return [term for term in terms if np.nan_to_num(coef[:, term.place]).any()]
+    """Without a penalty or a bound, a coefficient of 0 is an estimate like any other."""
+    coef = np.atleast_2d(model.coef)[:, [term.place for term in terms]]
+    is_unused = np.isnan(coef) | ((coef == 0) & bool(model.alpha or model._results.fit.at_bounds))
+    return [term for term, own in zip(terms, is_unused.T, strict=True) if not own.all()]
 
 
 def _flat_places(model: Model, terms: list[Term]) -> Array:
@@ -117,7 +126,8 @@ def _finding(
     sample: Sample | None,
 ) -> Finding:  # fmt: skip
     others = dict.fromkeys(v for t in _used(model, terms) for v in t.variables if v != variable)
-    sentences, picture, change = [], None, None
+    sentences: list[Markup] = []
+    picture, change = None, None
     if sample is not None:
         sentences, picture, change = _from_curve(model, variable, terms, sample)
     if (model.coef.ndim == 1 and len(terms) == 1) or not sentences:
@@ -134,7 +144,10 @@ def _finding(
         if sample is not None and change is not None:
             sentences += extremes(model, change, ranked[0], sample)
     if any(term.place in model._results.fit.separating for term in terms):
-        sentences.append(text("Some of its values predict the outcome perfectly in these data."))
+        perfect = "Some of its values predict the outcome perfectly in these data."
+        if any(len(term.variables) > 1 for term in terms):  # the cause may be its partner
+            perfect = "It is in a term with no finite estimate: some rows are predicted perfectly."
+        sentences.append(text(perfect))
     return Finding(variable, is_clear, sentences, picture)
 
 
