@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from logitkit.cli.options import Missing, column
-from logitkit.cli.predict import Invalid
+from logitkit.cli.options import Invalid, Missing, column
 
 _FOLDS = 10
 

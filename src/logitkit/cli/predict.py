@@ -10,8 +10,7 @@ from typer import Option
 import logitkit as lk
 from logitkit.cli.console import say
 from logitkit.cli.data_file import DataFile
-from logitkit.cli.options import Invalid as Invalid
-from logitkit.cli.options import ModelFile, check_output, column
+from logitkit.cli.options import Invalid, ModelFile, check_output, column
 from logitkit.errors import counted, listed
 from logitkit.output.progress_line import showing_progress
 
