@@ -3,8 +3,17 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+IN_PARTS = "rows that are streamed from disk, or lie on Dask or a device"
+
+_spelling: ContextVar[Callable[[int], str] | None] = ContextVar("spelling", default=None)
+# Users' text cannot hold this in a message, since `quoted` escapes it.
+_PENDING = "\ue000"
 
 
 class LogitkitError(Exception):
@@ -25,6 +34,14 @@ class InputTypeError(InputError, TypeError):
 
 class FileError(InputError):
     """A file cannot be read or written."""
+
+
+class TooLargeError(InputError):
+    """The work would need more memory than there is."""
+
+
+class ClusterError(LogitkitError):
+    """A Dask scheduler cannot be reached, or its workers cannot do the work."""
 
 
 class NonFiniteError(InputError):
@@ -98,6 +115,35 @@ def listed(values: Iterable[object], most: int = 6) -> str:
 def counted(count: int, noun: str) -> str:
     """'1 row', '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def row_number(position: Any) -> str:
+    """As users count, among all the rows of their data."""
+    spell = _spelling.get()
+    return f"{int(position) + 1:,}" if spell is None else spell(int(position))
+
+
+@contextmanager
+def numbering(in_the_data: Callable[[int], int] | None) -> Iterator[None]:
+    """For work on some of the rows: gives the position of each among all of them.
+
+    If that is not known yet, an error must pass through `numbered` once it is.
+    """
+    token = _spelling.set(
+        lambda at: (
+            f"{_PENDING}{at}{_PENDING}" if in_the_data is None else f"{in_the_data(at) + 1:,}"
+        )
+    )
+    try:
+        yield
+    finally:
+        _spelling.reset(token)
+
+
+def numbered(error: Exception, rows_before: int) -> Exception:
+    pattern = rf"{_PENDING}(\d+){_PENDING}"
+    error.args = (re.sub(pattern, lambda at: f"{rows_before + int(at[1]) + 1:,}", str(error)),)
+    return error
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

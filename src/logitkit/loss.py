@@ -10,8 +10,10 @@ pin their places in `theta`: those get no gradient, and a Hessian that keeps the
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from logitkit.data.sweeps import sweep
 from logitkit.family import BINOMIAL, Family, Multinomial, binomial
 from logitkit.matrix.dense import stack_roots
 from logitkit.typedefs import Array
+
+Result = TypeVar("Result")
 
 # Past this score e^-|z| is zero in float64, and the row has no curvature.
 _FLAT_SCORE = 746.0
@@ -51,9 +55,31 @@ class Loss:
         """Whether aliased columns have been looked for, and set aside."""
         return self.basis is not None or self.pinned is not None
 
+    def over_parts(
+        self,
+        function: Callable[[Loss], Result],
+        combine: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        """`function` of this loss on each part of the rows, combined."""
+        if not self.rows.is_parted:
+            return function(self)
+        return self.rows.over_parts(lambda part: function(replace(self, rows=part)), combine)
+
     def evaluate(self, theta: Array, hessian: bool = False) -> Point:
         """One pass over the rows."""
-        coef, rows, family = self.centred(theta), self.rows, self.family
+        coef = self.centred(theta)
+        loss, gradient, grams = self.over_parts(lambda own: own._sums(coef, hessian), add_each)
+        if self.ridge is not None:
+            pull = self.ridge * coef
+            loss += 0.5 * np.vdot(pull, coef)
+            gradient = gradient + pull
+        matrix = self._hessian(grams) if hessian else None
+        if coef is not theta:
+            gradient = self.solver_gradient(gradient)
+        return Point(theta, float(loss), self.unpinned(gradient), matrix)
+
+    def _sums(self, coef: Array, hessian: bool) -> tuple[Any, ...]:
+        rows, family = self.rows, self.family
 
         def sums(batch: Batch) -> tuple[Any, ...]:
             loss, residual, curvature = family.row_terms(batch.scores(coef), batch.y)
@@ -65,17 +91,8 @@ class Loss:
 
         has_kernel = family.coding is None or (rows.in_place and rows.offset is None)
         if not hessian and rows.compiled and has_kernel:
-            loss, gradient = sweep(rows, coef, family.row_function(), rows.weights, rows.offset)
-        else:
-            loss, gradient, grams = rows.reduce(sums, add_each)
-        if self.ridge is not None:
-            pull = self.ridge * coef
-            loss += 0.5 * np.vdot(pull, coef)
-            gradient = gradient + pull
-        matrix = self._hessian(grams) if hessian else None
-        if coef is not theta:
-            gradient = self.solver_gradient(gradient)
-        return Point(theta, float(loss), self.unpinned(gradient), matrix)
+            return *sweep(rows, coef, family.row_function(), rows.weights, rows.offset), 0.0
+        return rows.reduce(sums, add_each)
 
     def unpinned(self, changes: Array) -> Array:
         """Sets the pinned places of a change in theta, or of several, to 0."""
@@ -102,6 +119,10 @@ class Loss:
         how far the Hessian at `theta` can be trusted. A bound below `enough` is not refined.
         """
         rows, family = self.rows, self.family
+        if rows.is_parted:
+            return float(
+                self.over_parts(lambda own: own.largest_shift(theta, step, enough), np.maximum)
+            )
         shift = family.spread(rough_product(rows, self.centred(step)))
         most = float(np.maximum.reduce(shift))
         if most < enough:

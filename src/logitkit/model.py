@@ -278,7 +278,7 @@ class Model:
         [0.5, 0.5, 0.33, 0.33, 0.33]
         """
         refusals.require_errors(self._fit)
-        with self._results.training.rows("Influence") as fitted:
+        with self._results.training.whole_rows("Influence") as fitted:
             columns, positions = influence(fitted)
         table = fitted.design.table
         labels = None if table is None else table.row_labels

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +24,10 @@ _BATCH_BYTES, _MAX_BATCH_BYTES = 1 << 20, 1 << 24
 _MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2048, 16_384
 _TASK_CELLS, _LEAST_TASK_ROWS = 3_200_000, 512
 _PROBE_ROWS = 15
+_ARGUMENTS = (
+    "X", "y", "weights", "offset", "centre", "intercept", "n_scores", "may_compile", "trials",
+    "groups", "place",
+)  # fmt: skip
 
 
 class Batch(NamedTuple):
@@ -42,13 +47,26 @@ class Batch(NamedTuple):
         return per_row if self.weights is None else per_row * self.weights
 
 
+class Place(NamedTuple):
+    """Of a part among `PartedRows`."""
+
+    number: int
+    cells: int  # of all the parts, which decide how each is treated
+
+
 class Rows:
     """A data set whose batches hold `X - centre`, after a column of ones if `intercept`.
 
     `picks` selects rows of a dense X; `y`, `weights` and `offset` then belong to those rows.
     With several scores, `offset` has a row for each.
     How rows are cut up depends on their shape alone, so thread counts change no result.
+
+    Only code that runs under `over_parts` or `reduce` may read the arrays with a value per row.
     """
+
+    is_parted = False
+    inflation = 1.0  # the most rows that one row of a sample stands for
+    spare_bytes = sys.maxsize  # for copies
 
     def __init__(
         self,
@@ -63,10 +81,14 @@ class Rows:
         may_compile: bool = True,
         picks: Array | None = None,
         precision: Any = np.float64,
+        trials: Array | None = None,
+        groups: Array | None = None,
+        place: Place | None = None,
     ) -> None:
         self.X, self.y, self.weights, self.offset = X, y, weights, offset
         self.centre, self.intercept, self.precision = centre, intercept, precision
         self.n_rows, self.n_scores, self.may_compile = len(y), n_scores, may_compile
+        self.trials, self.groups, self.place = trials, groups, place
         self.n_columns: int = X.shape[1] + intercept
         self._picks = picks
         self._gathered = None
@@ -74,9 +96,11 @@ class Rows:
         self.last_sweep: tuple[Array, Array] | None = None  # its coefficients and their Xθ
         self._copies: dict[int, Batch] = {}
         if isinstance(X, np.ndarray):
-            self.cells, task_cells = self.n_rows * self.n_columns, _TASK_CELLS
+            self.cells = place.cells if place else self.n_rows * self.n_columns
+            task_cells = _TASK_CELLS
             self.in_place = picks is None and self.cells * n_scores > COPY_CELLS
-            compile_for_x = may_compile and X.size * n_scores > COPY_CELLS and can_sweep(X)
+            is_large = (place.cells if place else X.size) * n_scores > COPY_CELLS
+            compile_for_x = may_compile and is_large and can_sweep(X)
             self.compiled = self.in_place and compile_for_x
             # One allocation gets huge pages; one per batch would spend more on faults.
             if picks is not None and compile_for_x:
@@ -86,15 +110,15 @@ class Rows:
             height = min(height, _MAX_BATCH_BYTES // row_bytes + 1)
             whole = self.n_rows <= height and not self.in_place
         else:
-            self.cells, height = X.size + self.n_rows * intercept, self.n_rows
-            whole = self.is_small
+            self.cells = place.cells if place else X.size + self.n_rows * intercept
+            height, whole = self.n_rows, self.is_small
             self.in_place, self.compiled = False, may_compile and not whole
             # Each task returns a vector of all columns, or even a Gram.
             task_cells = max(2 * _TASK_CELLS, 4 * self.n_columns * min(self.n_columns, 500))
         self._only = self._cut(slice(0, self.n_rows)) if whole else None
         if not whole:
             pairs = min(self.cells // (2 * task_cells), self.n_rows // (2 * _LEAST_TASK_ROWS))
-            n_tasks = min(2 * (1 + pairs), self.n_rows)
+            n_tasks = 1 if place else min(2 * (1 + pairs), self.n_rows)
             self._tasks = [_split(task, height) for task in _even_parts(self.n_rows, n_tasks)]
 
     @property
@@ -105,26 +129,55 @@ class Rows:
     @property
     def is_borrowed(self) -> bool:
         """Whether passes read X itself, so that they would see a change to it."""
-        return self.in_place or not isinstance(self.X, np.ndarray)
+        return self.in_place or self.is_parted or not isinstance(self.X, np.ndarray)
+
+    @property
+    def has_dear_passes(self) -> bool:
+        """Whether these are dense rows so large that it pays to save a pass over them."""
+        return self.in_place or (self.is_parted and isinstance(self.X, np.ndarray))
+
+    @property
+    def number(self) -> int:
+        """Among the parts."""
+        return self.place.number if self.place else 0
+
+    def over_parts(
+        self,
+        function: Callable[[Rows], Result],
+        combine: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        """`function` of every part, combined. Rows in memory are one part."""
+        return function(self)
+
+    def changed(self, function: Callable[[Rows], Rows]) -> Rows:
+        """With `function` of every part in its place. The shape is not looked at again."""
+        return function(self)
 
     def like(self, **changes: Any) -> Rows:
         """The same rows, but for some of the constructor's arguments."""
-        names = ("X", "y", "weights", "offset", "centre", "intercept", "n_scores", "may_compile")
-        return Rows(**{name: getattr(self, name) for name in names} | changes)
+        return type(self)(**{name: getattr(self, name) for name in _ARGUMENTS} | changes)
 
     def take(self, picks: Array, inflation: Array, precision: Any) -> Rows:
         """A copy of some rows, each standing for `inflation` rows."""
         y, weights, offset = self._per_row(picks)
         weights = inflation if weights is None else weights * inflation
-        return self.like(
+        sample = self.like(
             y=y, weights=weights, offset=offset, may_compile=self.compiled, picks=picks,
-            precision=precision,
+            precision=precision, trials=None, groups=None,
         )  # fmt: skip
+        sample.inflation = float(inflation.max())
+        return sample
 
     def with_columns(self, chosen: Array) -> Rows:
         """A copy of some columns of X, beside the intercept."""
-        X = self.X[:, chosen] if isinstance(self.X, np.ndarray) else self.X.columns(chosen)
-        return self.like(X=X, centre=self.centre[chosen])
+        return self.like(X=self._columns_of_x(chosen), centre=self.centre[chosen])
+
+    def intercept_alone(self) -> Rows:
+        nothing = np.empty((self.n_rows, 0))
+        return Rows(nothing, self.y, self.weights, self.offset, np.empty(0), True)
+
+    def _columns_of_x(self, chosen: Array) -> Matrix:
+        return self.X[:, chosen] if isinstance(self.X, np.ndarray) else self.X.columns(chosen)
 
     def centred_copy(self, precision: Any) -> Rows:
         """The same batches, from a copy of a dense X that has no centre left to subtract."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -27,22 +28,23 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def map_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on the pool. Few results wait at any time, since each may be a whole Hessian.
 
     A task that calls this again runs its items itself, since the pool is already busy.
     """
-    threads = thread_count()
+    threads, count = thread_count(), len(items) if isinstance(items, Sized) else math.inf
     with single_threaded_blas():
-        if threads == 1 or len(items) <= 1 or getattr(_worker, "is_ours", False):
+        if threads == 1 or count <= 1 or getattr(_worker, "is_ours", False):
             yield from map(function, items)
             return
         pool = _pool(threads)
         waiting: deque[Future[Result]] = deque()
         try:
-            if len(items) <= threads:  # waking this thread again would take longer than small tasks
-                waiting.extend(pool.submit(function, item) for item in items[1:])
-                yield _as_worker(function, items[0])
+            if count <= threads:  # waking this thread again would take longer than small tasks
+                first, *others = items
+                waiting.extend(pool.submit(function, item) for item in others)
+                yield as_worker(function, first)
                 items = ()
             for item in items:
                 waiting.append(pool.submit(function, item))
@@ -58,7 +60,8 @@ def map_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> I
 _worker = threading.local()
 
 
-def _as_worker(function: Callable[[Item], Result], item: Item) -> Result:
+def as_worker(function: Callable[[Item], Result], item: Item) -> Result:
+    """On this thread alone."""
     _worker.is_ours = True
     try:
         with np.errstate(all="ignore"):

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from logitkit.design.columns import Column
 from logitkit.design.encoding import Encoding, Offset
+from logitkit.design.pieces import Pieces
 from logitkit.design.response import Outcome, Response, Weighting
 from logitkit.design.tables import Table
 from logitkit.matrix import Matrix
@@ -68,6 +69,8 @@ class Design(NamedTuple):
     reread: Callable[[], Design] | None = None
     table: Table | None = None
     columns: dict[str, Column] | None = None  # a formula's variables, in these rows
+    # If there are any, X and the arrays above have no rows, and the response has the totals.
+    pieces: Pieces | None = None
 
     def relearned(self, response: Response) -> Design:
         """The same rows, of which only those that have weight in `response` teach anything."""

@@ -4,17 +4,56 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from logitkit.design.columns import Column, Numbers
-from logitkit.errors import InputError, counted, quoted
+from logitkit.errors import InputError, counted, quoted, row_number
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
 ADVICE_AT_FIT = 'Fill them in, or leave those rows out with missing="drop".'
 ADVICE_AT_PREDICTION = 'To give such rows NaN instead, use invalid="nan".'
+ADVICE_ON_CLUSTERS = (
+    'Fill them in, or leave those rows out by fitting with cluster= and missing="drop".'
+)
 _MOST_NAMED = 8
+
+# By name: how many rows, and the position of the first.
+Tallies: TypeAlias = dict[Any, tuple[float, int]]
+
+
+class Faults(NamedTuple):
+    gaps: Tallies
+    infinities: Tallies  # in rows that have no gap
+    has_rows_left: bool
+
+    def plus(self, later: Faults, rows_before: int) -> Faults:
+        return Faults(
+            added_tallies(self.gaps, later.gaps, rows_before),
+            added_tallies(self.infinities, later.infinities, rows_before),
+            self.has_rows_left or later.has_rows_left,
+        )
+
+    def refuse(self, drop: bool, advice: str = ADVICE_AT_FIT) -> None:
+        """Gaps are an error unless `drop`. Infinities are one always."""
+        if self.gaps and not drop:
+            raise InputError(f"Missing values in {_described(self.gaps)}. {advice}")
+        if self.gaps and not self.has_rows_left:
+            tally = _described(self.gaps)
+            raise InputError(f"No rows are left: each has a missing value, in {tally}.")
+        if self.infinities:
+            tally = _described(self.infinities)
+            raise InputError(f"Infinite values in {tally}. Replace inf with a number.")
+
+
+def added_tallies(first: Tallies, later: Tallies, rows_before: int) -> Tallies:
+    both = dict(first)
+    for key, (count, position) in later.items():
+        known, position = first.get(key, (0, rows_before + position))
+        both[key] = known + count, position
+    return both
 
 
 def complete_rows(
@@ -23,10 +62,15 @@ def complete_rows(
     advice: str = ADVICE_AT_FIT,
     among: Array | None = None,
 ) -> Array | None:
-    """Which rows have no gap, or None if all. Rows outside `among` are not looked at.
+    """Which rows have no gap, or None if all. Rows outside `among` are not looked at."""
+    keep, faults = find_faults(columns, among)
+    faults.refuse(drop, advice)
+    return keep
 
-    Gaps are an error unless `drop`. Infinities are one always, unless their row is dropped.
-    """
+
+def find_faults(
+    columns: Iterable[tuple[str, Column]], among: Array | None = None
+) -> tuple[Array | None, Faults]:
     looked_at = True if among is None else among
     gaps, infinities = [], []
     for name, column in columns:
@@ -36,17 +80,12 @@ def complete_rows(
             infinities.append((name, np.isinf(column.values) & looked_at))
         if (rows := column.gaps() & looked_at).any():
             gaps.append((name, rows))
-    keep: Array | None = None
-    if gaps:
-        if not drop:
-            raise InputError(f"Missing values in {_tally(gaps)}. {advice}")
-        keep = ~functools.reduce(np.logical_or, (rows for _, rows in gaps))
-        if not (keep & looked_at).any():
-            raise InputError(f"No rows are left: each has a missing value, in {_tally(gaps)}.")
-        infinities = [(name, rows & keep) for name, rows in infinities]
-    if infinities and (tally := _tally(infinities)):
-        raise InputError(f"Infinite values in {tally}. Replace inf with a number.")
-    return keep
+    if not gaps:
+        has_rows = among is None or bool(among.any())
+        return None, Faults({}, _tallies(infinities) if infinities else {}, has_rows)
+    keep = ~functools.reduce(np.logical_or, (rows for _, rows in gaps))
+    infinities = [(name, rows & keep) for name, rows in infinities]
+    return keep, Faults(_tallies(gaps), _tallies(infinities), bool((keep & looked_at).any()))
 
 
 def faulty_columns(X: Matrix, names: Callable[[], Sequence[str]]) -> list[tuple[str, Column]]:
@@ -77,11 +116,14 @@ def refuse_faulty(
     complete_rows(faulty_columns(X, names), False, advice)
 
 
-def _tally(faults: list[tuple[str, Array]]) -> str:
+def _tallies(faults: list[tuple[str, Array]]) -> Tallies:
+    return {name: (int(rows.sum()), int(np.argmax(rows))) for name, rows in faults if rows.any()}
+
+
+def _described(tallies: Tallies) -> str:
     found = [
-        f"{quoted(name)} ({counted(int(rows.sum()), 'row')}, first at row {np.argmax(rows) + 1:,})"
-        for name, rows in faults
-        if rows.any()
+        f"{quoted(name)} ({counted(int(count), 'row')}, first at row {row_number(first)})"
+        for name, (count, first) in tallies.items()
     ]
     more = f" and {len(found) - _MOST_NAMED} more columns" if len(found) > _MOST_NAMED else ""
     return ", ".join(found[:_MOST_NAMED]) + more

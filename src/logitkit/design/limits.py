@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from logitkit.errors import InputError
+from logitkit.errors import InputError, TooLargeError
 
 # Coefficients, over all classes. Without a penalty the whole Hessian must be factored.
 MAX_UNPENALISED, MAX_PENALISED = 10_000, 200_000_000
@@ -34,6 +34,6 @@ def check_memory(n_values: int, what: str) -> None:
     if hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         if 8 * n_values > memory / 3:
-            raise InputError(
+            raise TooLargeError(
                 f"{what} need {8e-9 * n_values:.1f} GB, over a third of this machine's memory."
             )

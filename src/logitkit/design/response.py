@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from logitkit.data.rows import Rows
 from logitkit.design.classes import check_classes
 from logitkit.design.columns import Column, Numbers, positions
 from logitkit.errors import InputError, listed, quoted
@@ -36,27 +37,36 @@ class Response(NamedTuple):
     weighting: Weighting
     class_shares: tuple[float, ...] = ()  # if there are more than two classes
 
-    def observations(self) -> tuple[Array, Array]:
-        """How often each row occurred, and the weight of one such observation in the loss."""
-        ones = np.ones(len(self.y))
-        weights = ones if self.weights is None else self.weights
-        if self.weighting != "frequency":
-            return ones * (weights > 0), weights
-        sizes = ones if self.trials is None else self.trials
-        return weights / np.maximum(sizes, 1.0), sizes
+
+def observations(rows: Response | Rows, weighting: Weighting) -> tuple[Array, Array]:
+    """How often each row occurred, and the weight of one such observation in the loss."""
+    ones = np.ones(len(rows.y))
+    weights = ones if rows.weights is None else rows.weights
+    if weighting != "frequency":
+        return ones * (weights > 0), weights
+    sizes = ones if rows.trials is None else rows.trials
+    return weights / np.maximum(sizes, 1.0), sizes
 
 
 def check_weights(weights: Array | None, trials: Array | None, weighting: Weighting) -> None:
     for role, values in (("weights", weights), ("trials", trials)):
-        if values is None:
-            continue
-        _refuse_rows(values < 0, values, f"{role} cannot be negative")
-        if role == "trials" or weighting == "frequency":
-            advice = " For survey or inverse-probability weights, use sampling_weights."
-            rule = f"{role} are counts and must be whole numbers"
-            _refuse_rows(values != np.rint(values), values, rule, advice * (role == "weights"))
-        if not values.any():
-            raise InputError(f"There are no rows to use: all {role} are zero.")
+        if values is not None:
+            check_counts(role, values, weighting)
+            if not values.any():
+                raise all_zero(role)
+
+
+def check_counts(role: str, values: Array, weighting: Weighting) -> None:
+    """Of weights or trials."""
+    _refuse_rows(values < 0, values, f"{role} cannot be negative")
+    if role == "trials" or weighting == "frequency":
+        advice = " For survey or inverse-probability weights, use sampling_weights."
+        rule = f"{role} are counts and must be whole numbers"
+        _refuse_rows(values != np.rint(values), values, rule, advice * (role == "weights"))
+
+
+def all_zero(role: str) -> InputError:
+    return InputError(f"There are no rows to use: all {role} are zero.")
 
 
 def encode_response(
@@ -74,7 +84,7 @@ def encode_response(
     Unless `any_classes`, labels that look like a quantity or a slip are refused.
     """
     if trials is not None:
-        y, outcome = _shares(column, name, positive, trials), Outcome(name, (0, 1), 1, counts=True)
+        y, outcome = trial_shares(column, name, positive, trials), Outcome(name, (0, 1), 1, True)
     elif weights is None or weights.all():
         y, outcome = _events(column, name, positive)
     else:
@@ -93,24 +103,41 @@ def encode_response(
 
     n_used = len(y)
     if weights is not None or trials is not None:
-        weights = np.ones(len(y)) if weights is None else weights.copy()
-        if trials is not None:
-            weights *= trials > 0
+        weights = observation_weights(weights, trials)
         if weighting in ("sampling", "relative") and weights.any():
             weights /= weights.max()
             weights *= np.count_nonzero(weights) / weights.sum()
         n_used = round(float(weights.sum()))
         if trials is not None:
             weights *= trials
+    response = Response(y, weights, trials, 0.0, 0.0, n_used, weighting)
+    return with_totals(response, outcome, *outcome_totals(y, weights, outcome)), outcome
+
+
+def observation_weights(weights: Array | None, trials: Array | None) -> Array:
+    """A new array, from at least one of the two. A row without trials is no observation."""
+    return np.multiply(1.0 if weights is None else weights, 1.0 if trials is None else trials > 0)
+
+
+def outcome_totals(y: Array, weights: Array | None, outcome: Outcome) -> tuple[float, Any]:
+    """The weight of all rows, and that of the events or of each class."""
     total = float(len(y) if weights is None else weights.sum())
     if outcome.event is None:
-        shares = _class_shares(y, weights, len(outcome.classes))
-        return Response(y, weights, None, total, shares[0], n_used, weighting, shares), outcome
-    events = float(np.add.reduce(y if weights is None else weights * y))
+        return total, np.bincount(y.astype(np.intp), weights, len(outcome.classes))
+    return total, float(np.add.reduce(y if weights is None else weights * y))
+
+
+def with_totals(response: Response, outcome: Outcome, total: float, events: Any) -> Response:
+    y, weights, trials, _, _, n_used, weighting, _ = response
+    if outcome.event is None:
+        shares = tuple((events / events.sum()).tolist())
+        return Response(y, weights, None, total, shares[0], n_used, weighting, shares)
     if not 0 < events < total:
         every = "success" if events else "failure"
-        raise InputError(f"The outcome {quoted(name)} has one class: every trial is a {every}.")
-    return Response(y, weights, trials, total, events / total, n_used, weighting), outcome
+        raise InputError(
+            f"The outcome {quoted(outcome.name)} has one class: every trial is a {every}."
+        )
+    return Response(y, weights, trials, total, events / total, n_used, weighting)
 
 
 def reweighted(response: Response, y: Array, weights: Array) -> Response:
@@ -207,7 +234,7 @@ def _numeric_pair(column: Numbers, name: str) -> tuple[tuple[Label, ...], Array]
     return (label(low), label(high)), is_high
 
 
-def _shares(column: Column, name: str, positive: Any, trials: Array) -> Array:
+def trial_shares(column: Column, name: str, positive: Any, trials: Array) -> Array:
     if positive is not None:
         raise InputError("positive does not apply with trials: the outcome counts the events.")
     rule = f"With trials, the outcome {quoted(name)} must be a whole count from 0 to the trials"

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.design.columns import Column, Numbers
+from logitkit.design.columns import Column, Levels, Numbers
 from logitkit.design.design import Reading
-from logitkit.design.gaps import complete_rows
+from logitkit.design.gaps import Faults, find_faults
 from logitkit.design.response import (
     Outcome,
     Response,
@@ -52,6 +52,16 @@ class RowInputs(NamedTuple):
         self, columns: Sequence[tuple[str, Column]], drop_weightless: bool = False
     ) -> tuple[RowInputs, Array | None]:
         """These inputs on the rows to be fitted, and which rows those are (None if all)."""
+        inputs, keep, faults = self.complete(columns, drop_weightless)
+        faults.refuse(self.reading.missing == "drop")
+        if by_role := inputs.by_role:
+            check_weights(by_role.get("weights"), by_role.get("trials"), self.reading.weighting)
+        return inputs, keep
+
+    def complete(
+        self, columns: Sequence[tuple[str, Column]], drop_weightless: bool
+    ) -> tuple[RowInputs, Array | None, Faults]:
+        """`without_gaps`, but nothing is refused yet."""
         named = list(columns)
         for role, values in self.by_role.items():
             source = getattr(self.reading, role)
@@ -61,16 +71,18 @@ class RowInputs(NamedTuple):
         counted = None
         if drop_weightless and "weights" in self.by_role and (self.by_role["weights"] == 0).any():
             counted = self.by_role["weights"] != 0
-        keep = complete_rows(named, self.reading.missing == "drop", among=counted)
+        keep, faults = find_faults(named, among=counted)
         n_missing = 0 if keep is None else int(np.count_nonzero(~keep))
         if counted is not None:
             keep = counted if keep is None else keep & counted
-        if not self.by_role and keep is None:
-            return self, None
-        by_role = {role: v if keep is None else v[keep] for role, v in self.by_role.items()}
-        check_weights(by_role.get("weights"), by_role.get("trials"), self.reading.weighting)
-        n_rows = self.n_rows if keep is None else int(np.count_nonzero(keep))
-        return RowInputs(self.reading, by_role, n_rows, n_missing), keep
+        if keep is None:
+            return self, None, faults
+        by_role = {role: values[keep] for role, values in self.by_role.items()}
+        return (
+            RowInputs(self.reading, by_role, int(np.count_nonzero(keep)), n_missing),
+            keep,
+            faults,
+        )
 
     def response(self, y: Column, name: str, any_classes: bool = False) -> tuple[Response, Outcome]:
         weights, trials = self.by_role.get("weights"), self.by_role.get("trials")
@@ -84,6 +96,11 @@ class RowInputs(NamedTuple):
 
 def group_numbers(source: Any, role: str, table: Table | None, n_rows: int) -> Array:
     """NaN where the group is missing."""
+    levels = group_levels(source, role, table, n_rows)
+    return np.where(levels.gaps(), np.nan, levels.codes)
+
+
+def group_levels(source: Any, role: str, table: Table | None, n_rows: int) -> Levels:
     if not isinstance(source, str):
         levels = as_column(source, role, as_levels=True).as_levels()
     elif table is None:
@@ -92,4 +109,4 @@ def group_numbers(source: Any, role: str, table: Table | None, n_rows: int) -> A
         levels = table.levels(source)
     if len(levels) != n_rows:
         raise InputError(f"{role} has {len(levels):,} values, but the data has {n_rows:,} rows.")
-    return np.where(levels.gaps(), np.nan, levels.codes)
+    return levels

@@ -61,14 +61,23 @@ class Cone:
         return bool(np.abs(remainder).max() < ZERO)
 
 
-def _distinct(rows: Array) -> tuple[Array, Array]:
-    """The rows that differ by more than a positive factor, and which of them each row is."""
-    rows = rows / np.abs(rows).max(axis=1, keepdims=True)
+def distinct_directions(rows: Array) -> tuple[Array, Array]:
+    """The first of the rows that differ by only a positive factor, and which each row is like."""
+    rows = _at_unit_size(rows)
     key = rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])
     _, first, copy_of = np.unique(key, return_index=True, return_inverse=True)
-    if np.abs(rows[first][copy_of] - rows).max() > 0:
-        return rows, np.arange(len(rows))
-    return rows[first], copy_of
+    if (rows[first][copy_of] != rows).any():
+        first = copy_of = np.arange(len(rows))
+    return first, copy_of
+
+
+def _distinct(rows: Array) -> tuple[Array, Array]:
+    first, copy_of = distinct_directions(rows)
+    return _at_unit_size(rows[first]), copy_of
+
+
+def _at_unit_size(rows: Array) -> Array:
+    return np.asarray(rows / np.abs(rows).max(axis=1, keepdims=True))
 
 
 def _on_violated_rows(

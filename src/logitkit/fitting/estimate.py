@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
+from logitkit.data.rows import Rows, add_each
 from logitkit.data.threads import single_threaded_blas
 from logitkit.design.design import Design
 from logitkit.design.gaps import refuse_faulty
@@ -32,7 +33,8 @@ _TINY_CELLS = 30_000
 @contextmanager
 def computing(design: Design) -> Iterator[None]:
     """The setting for numerical work on a design, in which a bad cell is found and named."""
-    limit = nullcontext() if design.X.size < _TINY_CELLS else single_threaded_blas()
+    is_tiny = design.X.size < _TINY_CELLS and not design.pieces
+    limit = nullcontext() if is_tiny else single_threaded_blas()
     try:
         with limit, np.errstate(all="ignore"):
             yield
@@ -105,7 +107,7 @@ def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
     limit: Limit | None = None
     separating = separation.columns if separation else ()
     if separation and separation.recession:
-        coef, limit = limit_of(optimum, response)
+        coef, limit = limit_of(optimum, response.weighting)
         separating = tuple(np.flatnonzero(np.atleast_2d(limit.direction).any(axis=0)).tolist())
     elif options.alpha:
         coef = problem.all_terms(symmetric(problem, loss, solution.theta))
@@ -120,7 +122,9 @@ def _record(problem: Problem, options: Options, optimum: Optimum) -> Fit:
     for alias in dropped:
         coef[..., alias.column] = math.nan
     fitted_loss = solution.loss - loss.penalty(solution.theta)
-    saturated, constant = _binomial_terms(design)
+    saturated = constant = 0.0
+    if response.trials is not None:
+        saturated, constant = problem.rows.over_parts(_binomial_terms, add_each)
     return Fit(
         coef=coef,
         aliases=dropped,
@@ -156,10 +160,10 @@ def _at_bounds(problem: Problem, coef: Array) -> tuple[int, ...]:
     return tuple(terms[((own == unit.lower) | (own == unit.upper)).any(axis=0)].tolist())
 
 
-def _binomial_terms(design: Design) -> tuple[float, float]:
+def _binomial_terms(rows: Rows) -> tuple[float, float]:
     """The saturated model's loss, and the sum of the log binomial coefficients."""
-    y, weights, trials = design.response.y, design.response.weights, design.response.trials
-    if trials is None or weights is None:
-        return 0.0, 0.0
+    y, weights, trials = rows.y, rows.weights, rows.trials
+    assert weights is not None
+    assert trials is not None
     coefficients = binomial.log_binomial_coefficient(trials, y) / np.maximum(trials, 1)
     return float(weights @ binomial.saturated_loss(y)), float(weights @ coefficients)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from logitkit.data.rows import Batch
-from logitkit.design.response import Response
+from logitkit.design.response import Weighting, observations
 from logitkit.fitting.aliasing import raw_directions
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.record import Limit, less_reference, with_reference
@@ -17,7 +17,7 @@ from logitkit.matrix import Block
 from logitkit.typedefs import Array
 
 
-def limit_of(optimum: Optimum, response: Response) -> tuple[Array, Limit]:
+def limit_of(optimum: Optimum, weighting: Weighting) -> tuple[Array, Limit]:
     """The coefficients, some of them infinite or NaN, and what predicting needs."""
     loss, separation = optimum.loss, optimum.separation
     assert separation is not None
@@ -31,7 +31,11 @@ def limit_of(optimum: Optimum, response: Response) -> tuple[Array, Limit]:
     combination = recession.far_enough(loss, loss.centred(optimum.solution.theta))
     direction = (combination @ free).reshape(finite.shape)
     tolerance = _tolerance(loss, direction)
-    n_rows = round(float(response.observations()[0] @ recession.separated_rows()))
+    n_rows = round(
+        recession.over_separated(
+            loss.rows, lambda part, at: float(observations(part, weighting)[0][at].sum())
+        )
+    )
     return coef, Limit(finite, direction, tolerance, n_rows, separation.classes_apart)
 
 
@@ -55,14 +59,14 @@ def _tolerance(loss: Loss, direction: Array) -> float:
     """A share of a pull's size that lies between rounding and the least pull of a separated row."""
     family = loss.family
 
-    def extremes(batch: Batch) -> list[tuple[float, float]]:
+    def extremes(batch: Batch) -> tuple[float, float]:
         assert batch.offset is not None
         sides, has_stake = family.pair_sides(batch.y)
         separated = sides * family.pair_margins(batch.offset) > AT_THE_LIMIT / 2
         pull, size = pull_of(batch.X, direction)
         share = np.abs(family.pair_margins(pull)) / (size + 1e-300)
         noise = share.max(where=(batch.weighted(has_stake) > 0) & ~separated, initial=1e-16)
-        return [(noise, share.min(where=separated, initial=1e-4))]
+        return noise, share.min(where=separated, initial=1e-4)
 
     # Only the columns that it moves matter, and as new rows will have them: not centred.
     skip, rows = int(loss.rows.intercept), loss.rows
@@ -71,5 +75,5 @@ def _tolerance(loss: Loss, direction: Array) -> float:
         rows, direction = rows.with_columns(moving), direction[..., [*range(skip), *moving + skip]]
     if rows.centre.any():
         rows = rows.like(centre=0 * rows.centre)
-    noise, least = np.transpose(rows.reduce(extremes))
-    return min(math.sqrt(noise.max() * least.min()), 1e-6)
+    noise, least = rows.reduce(extremes, lambda a, b: (max(a[0], b[0]), min(a[1], b[1])))
+    return min(math.sqrt(noise * least), 1e-6)

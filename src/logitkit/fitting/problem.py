@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -92,9 +92,11 @@ def pose(design: Design, options: Options, penalised: bool) -> Problem:
         return _posed(design, X, None)
     factors = read_penalty_factors(options.penalty_factor, design)
     bounds, columns = read_bounds(options.bounds, design), None
-    if penalised and not isinstance(X, np.ndarray) and 4 * X.shape[1] > X.size:
+    is_sparse = not (isinstance(X, np.ndarray) or design.pieces)
+    if penalised and is_sparse and 4 * X.shape[1] > X.size:
         needed = (bounds[0] > 0) | (bounds[1] < 0)
         needed[: int(intercept) + 1] = True
+        assert not isinstance(X, np.ndarray)
         needed[int(intercept) :] |= X.used_columns()
         if needed.mean() < 0.75:
             columns = np.flatnonzero(needed)
@@ -105,6 +107,10 @@ def pose(design: Design, options: Options, penalised: bool) -> Problem:
 
 def _posed(design: Design, X: Matrix, columns: Array | None) -> Problem:
     response, intercept = design.response, design.encoding.intercept
+    n_scores = len(response.class_shares) or 1
+    if design.pieces:
+        parted = design.pieces.rows(X, intercept, n_scores, design.may_compile)
+        return Problem(design, parted, _null_model(design, parted), columns)
     # BLAS reads only floats, and converting batch by batch would be most of each pass.
     if (
         isinstance(X, np.ndarray)
@@ -115,16 +121,16 @@ def _posed(design: Design, X: Matrix, columns: Array | None) -> Problem:
     centre = typical_row(X, response.weights) if intercept else np.zeros(X.shape[1])
     rows = Rows(
         X, response.y, response.weights, design.offset, centre, intercept,
-        n_scores=len(response.class_shares) or 1, may_compile=design.may_compile,
+        n_scores=n_scores, may_compile=design.may_compile, trials=response.trials,
     )  # fmt: skip
-    return Problem(design, rows, _null_model(design, rows.n_columns), columns)
+    return Problem(design, rows, _null_model(design, rows), columns)
 
 
 def _with_penalty(
     problem: Problem, options: Options, factors: Array, bounds: Array, penalised: bool
 ) -> Problem:
     rows, total, skip = problem.rows, problem.design.response.total, int(problem.rows.intercept)
-    scale = _standard_deviations(rows, total) if options.standardize and penalised else 1.0
+    scale = _standard_deviations(problem) if options.standardize and penalised else 1.0
     found: tuple[Alias, ...] = ()
     has_unpenalised = not (penalised and (factors * scale)[skip:].all())
     if has_unpenalised and (penalised or options.bounds is not None):
@@ -154,10 +160,14 @@ def _aliases_among(problem: Problem, chosen: Array) -> list[Alias]:
     return [Alias(place[a.column], tuple(place[j] for j in a.repeats)) for a in found]
 
 
-def _standard_deviations(rows: Rows, total_weight: float) -> Array:
+def _standard_deviations(problem: Problem) -> Array:
     """A constant column gets 0, and no penalty, unless it adds nothing and must be held at 0."""
-    centred = rows if rows.intercept else rows.like(centre=typical_row(rows.X, rows.weights))
-    mean, mean_square = centred.moments()[:2] / total_weight
+    centred = rows = problem.rows
+    if not rows.intercept:
+        pieces = problem.design.pieces
+        centre = pieces.typical_row if pieces else typical_row(rows.X, rows.weights)
+        centred = rows.like(centre=centre)
+    mean, mean_square = centred.moments()[:2] / problem.design.response.total
     if not np.isfinite(mean_square).all():
         raise NonFiniteError
     variance = mean_square - mean**2
@@ -168,25 +178,25 @@ def _standard_deviations(rows: Rows, total_weight: float) -> Array:
     return np.asarray(scale)
 
 
-def _null_model(design: Design, n_columns: int) -> State:
+def _null_model(design: Design, rows: Rows) -> State:
     """The model that has only the intercept and the offset."""
     response, offset, intercept = design.response, design.offset, design.encoding.intercept
     if response.class_shares:
         shares = np.array(response.class_shares)
         fitted = np.log(shares if intercept else np.full(len(shares), 1 / len(shares)))
-        by_class = np.zeros((len(shares), n_columns))
+        by_class = np.zeros((len(shares), rows.n_columns))
         by_class[:, 0] = fitted - fitted[0]
         return State(by_class, -response.total * float(shares.dot(fitted)))
-    rate, coef = response.event_rate, np.zeros(n_columns)
+    rate, coef = response.event_rate, np.zeros(rows.n_columns)
     coef[0] = start = math.log(rate) - math.log1p(-rate) if intercept else 0.0
     if offset is None:
         # With one score for all rows, they add up to one row whose outcome is the event rate.
         return State(coef, response.total * float(binomial.row_terms(start, rate)[0]))
-    nothing = np.empty((len(offset), 0))
-    loss = Loss(Rows(nothing, response.y, response.weights, offset, np.empty(0), True))
+    loss = Loss(rows.changed(lambda part: part.intercept_alone()))
     if not intercept:
         return State(coef, loss.evaluate(np.zeros(1)).loss)
-    guess = loss.evaluate(np.array([start - offset.mean()]), hessian=True)
+    total = rows.over_parts(lambda part: float(cast("Array", part.offset).sum()))
+    guess = loss.evaluate(np.array([start - total / rows.n_rows]), hessian=True)
     solution = run(newton(loss, guess, persist=True), 200)
     # Where the offsets leave no curvature at all, the loss is flat and any intercept will do.
     if solution.status not in (Status.CONVERGED, Status.ILL_CONDITIONED):

@@ -29,7 +29,7 @@ _TILE_COLUMNS = 1024
 def suits_row_space(loss: Loss) -> bool:
     rows = loss.rows
     most = _MOST_DENSE_ROWS if isinstance(rows.X, np.ndarray) else _MOST_SPARSE_ROWS
-    is_wide = rows.n_rows <= min(most, rows.n_columns / 3) and not rows.is_small
+    is_wide = rows.n_rows <= min(most, rows.n_columns / 3) and not (rows.is_small or rows.is_parted)
     return is_wide and loss.ridge is not None and bool(loss.ridge[int(rows.intercept) :].all())
 
 

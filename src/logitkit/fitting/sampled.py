@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.rows import Rows
-from logitkit.data.sampling import draw, rare_strata
+from logitkit.data.sampling import Stratum, draw, rare_strata
 from logitkit.loss import Loss
 from logitkit.solvers.loop import PROMISED_ERROR, Solution, Status, run
 from logitkit.solvers.quasi_newton import ClassGuide, Guide, quasi_newton
@@ -48,12 +48,12 @@ def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
     if isinstance(rows.X, np.ndarray):
         wanted = max(90 * rows.n_columns, rows.n_rows // 8, 2000)
         size = min(wanted, _affordable(rows, precision))
-        sample, inflation = draw(rows, size, [], precision)
+        sample = draw(rows, size, [], precision)
         if size < rows.n_rows and (strata := rare_strata(rows, sample)):
-            sample, inflation = draw(rows, size, strata, precision)
-        guide = ClassGuide(replace(loss, rows=sample), inflation, precision)
-        if inflation > 3:
-            rough = run(quasi_newton(guide.loss, guide, start, rough=len(start) * inflation), 10)
+            sample = draw(rows, size, strata, precision)
+        guide = ClassGuide(replace(loss, rows=sample), sample.inflation, precision)
+        if guide.inflation > 3:
+            rough = _roughly(guide, guide, start, len(start) * guide.inflation, 10)
             start = rough.theta if rough.status is Status.CONVERGED else start
     return run(quasi_newton(loss, guide, start), _MAX_CLASS_STEPS)
 
@@ -62,19 +62,33 @@ def _affordable(rows: Rows, precision: Any) -> int:
     """The most rows that a sample may copy."""
     assert isinstance(rows.X, np.ndarray)
     row_bytes = (rows.n_columns + 8 * (rows.n_scores - 1)) * np.dtype(precision).itemsize
-    return max((rows.X.nbytes // 8 + _SPARE_BYTES) // row_bytes, 4 * rows.n_columns)
+    eighth = rows.n_rows * rows.X.shape[1] * rows.X.itemsize // 8
+    spare = min(eighth + _SPARE_BYTES, rows.spare_bytes // 4)  # a part's sample is copied again
+    return int(max(spare // row_bytes, 4 * rows.n_columns))
+
+
+def _roughly(stage: Guide, guide: Guide, start: Array, enough: float, steps: int) -> Solution:
+    """Fits a sample where it lies, so that its steps cost a cluster no rounds."""
+
+    def solve(loss: Loss, own: Guide) -> Solution:
+        return run(quasi_newton(loss, own, start, rough=enough), steps)
+
+    if not stage.loss.rows.is_parted:
+        return solve(stage.loss, guide)
+    return stage.loss.over_parts(lambda loss: solve(loss, replace(stage, loss=loss)))
 
 
 def _fit_at(precision: Any, loss: Loss, start: Array) -> Solution:
     rows = loss.rows
     n, p = rows.n_rows, rows.n_columns
 
-    def guide(size: int, strata: list[Array]) -> Guide:
-        sample, inflation = draw(rows, size, strata, precision)
-        return Guide(replace(loss, rows=sample), inflation, precision)
+    def guide(size: int, strata: list[Stratum]) -> Guide:
+        sample = draw(rows, size, strata, precision)
+        return Guide(replace(loss, rows=sample), sample.inflation, precision)
 
     size = _best_size(n, p, _affordable(rows, precision))
-    pilot_size = min(max(size // 12, 10 * p, 2000), size)
+    # Drawing from parts costs about a pass, however few rows are drawn.
+    pilot_size = size if rows.is_parted else min(max(size // 12, 10 * p, 2000), size)
     pilot = guide(pilot_size, [])
     strata = rare_strata(rows, pilot.loss.rows) if pilot_size < n else []
     if strata:
@@ -91,9 +105,7 @@ def _fit_at(precision: Any, loss: Loss, start: Array) -> Solution:
             enough = 0.1
         elif stage is not pilot:  # the last step, which is not evaluated, gains about this much
             enough *= max(0.35 / (1.5 * p / pilot_size + 0.005), 1.0)
-        rough = run(
-            quasi_newton(stage.loss, stage if strata else pilot, theta, rough=enough), _MAX_STEPS
-        )
+        rough = _roughly(stage, stage if strata else pilot, theta, enough, _MAX_STEPS)
         if rough.status is not Status.CONVERGED:
             return Solution(start, np.inf, rough.status, 0)
         theta = rough.theta

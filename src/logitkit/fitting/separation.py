@@ -6,29 +6,51 @@ The unit is a row and a pair of classes, one of them the row's own. Two classes 
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from logitkit.data.roots import gram_root
-from logitkit.data.rows import Batch, Rows
+from logitkit.data.rows import Batch, Rows, add_each
 from logitkit.design.response import Outcome
-from logitkit.errors import SeparationError, counted, listed
+from logitkit.errors import InputError, SeparationError, counted, listed
 from logitkit.family import Family, Multinomial
 from logitkit.fitting.aliasing import Rank, find_rank
-from logitkit.fitting.cone import ZERO, Cone
+from logitkit.fitting.cone import ZERO, Cone, distinct_directions
 from logitkit.loss import Loss
 from logitkit.matrix import Block
 from logitkit.matrix.dense import stack_roots
 from logitkit.typedefs import Array
+
+Result = TypeVar("Result")
 
 # By the time Newton's method drifts, every separated row is this far onto its own side.
 _SUSPECT_MARGIN = 5.0
 # As good as an infinite score, without the NaN of infinity times zero.
 AT_THE_LIMIT = 1e100
 _SETTLED_MARGIN = 20.0
+_BYTES_PER_GAIN, _FEW_GAINS = 40, 1_000_000  # with the copies that the cone makes
+
+
+class Marks(NamedTuple):
+    """Some units of one part of the rows, compressed, each with the number of its constraint."""
+
+    packed: bytes
+    holds: Array  # for each constraint, whether its units are marked
+
+    @classmethod
+    def of(cls, at: Array, pairs: Array, constraints: Array, count: int) -> Marks:
+        table = np.array([np.diff(at, prepend=0), pairs, constraints], np.int64)
+        return cls(zlib.compress(table.data, 1), np.ones(count, bool))
+
+    def units(self) -> tuple[Array, Array]:
+        """The row and the pair of each."""
+        table = np.frombuffer(zlib.decompress(self.packed), np.int64).reshape(3, -1)
+        is_marked = self.holds[table[2]]
+        return np.cumsum(table[0])[is_marked], table[1][is_marked]
 
 
 class Recession(NamedTuple):
@@ -37,33 +59,47 @@ class Recession(NamedTuple):
     free: Array  # a row for each centred direction, in the solver's scores, that spans them
     cone: Cone  # of the combinations of those that harm no row
     inside: Array  # one that gains in every separated pair
-    offsets: Array  # they take those pairs to their limits
+    marks: list[Marks]  # those pairs, in each part of the rows
+    family: Family
     rank: Rank  # of the other pairs, over all of the solver's scores
 
     def rows_at_limit(self, rows: Rows) -> Rows:
-        return rows.like(offset=self.offsets + (0.0 if rows.offset is None else rows.offset))
+        marks, family = self.marks, self.family
 
-    def separated_rows(self) -> Array:
-        return np.asarray(np.atleast_2d(self.offsets).any(axis=0))
+        def at_limit(part: Rows) -> Rows:
+            offsets = _limit_offsets(family, marks, part)
+            return part.like(offset=offsets + (0.0 if part.offset is None else part.offset))
+
+        return rows.changed(at_limit)
+
+    def n_units(self) -> int:
+        return sum(len(own.units()[0]) for own in self.marks)
+
+    def over_separated(self, rows: Rows, function: Callable[[Rows, Array], Result]) -> Result:
+        """The sum of `function` of each part, and of the positions of its separated rows."""
+        marks = self.marks
+        return rows.over_parts(
+            lambda part: function(part, np.unique(marks[part.number].units()[0]))
+        )
 
     def is_exceeded_by(self, other: Separation) -> bool:
-        more = other.recession
-        return more is None or bool(np.count_nonzero(more.offsets) > np.count_nonzero(self.offsets))
+        return other.recession is None or other.recession.n_units() > self.n_units()
 
     def far_enough(self, loss: Loss, coef: Array) -> Array:
         """The multiple of `inside` that takes the centred `coef` close to the limit."""
         family, direction = loss.family, self.centred(self.inside, coef.shape)
-        separated = self.separated_rows()
 
         def stretch(batch: Batch) -> float:
-            offsets, at = self.offsets[..., batch.rows], np.flatnonzero(separated[batch.rows])
+            assert batch.offset is not None
+            is_far = np.abs(np.atleast_2d(batch.offset)) > AT_THE_LIMIT / 2
+            at = np.flatnonzero(is_far.any(axis=0))
             X, sides = batch.X[at], family.pair_sides(batch.y[at])[0]
             short = _SETTLED_MARGIN - sides * family.pair_margins(X.product(coef))
             needed = short / (sides * family.pair_margins(X.product(direction)))
-            is_separated = sides * family.pair_margins(offsets[..., at]) > 0
+            is_separated = sides * family.pair_margins(batch.offset[..., at]) > AT_THE_LIMIT / 2
             return float(needed.max(where=is_separated, initial=1.0))
 
-        return loss.rows.reduce(stretch, max) * self.inside
+        return self.rows_at_limit(loss.rows).reduce(stretch, max) * self.inside
 
     def centred(self, combination: Array, shape: tuple[int, ...]) -> Array:
         """With a row of zeros for a reference class."""
@@ -125,26 +161,26 @@ def find_separation(loss: Loss, rank: Rank, coef: Array) -> Separation | None:
     rows, family = loss.rows, loss.family
     if complete := complete_separation(loss, coef, rank.lengths):
         return complete
-    if (found := _recession(rows, loss, rank, coef)) is None:
+    if (recession := _recession(rows, loss, rank, coef)) is None:
         return None
-    recession, at, pairs = found
     direction = recession.centred(recession.inside, coef.shape)
     columns = _leading_columns(loss, rank.lengths, direction, 1e-6)
     all_stakes = rows.reduce(lambda batch: _stakes(family, batch)[1].sum(axis=1))
-    overlapping = np.bincount(pairs, minlength=len(all_stakes)) < all_stakes
+    by_pair, n_rows = np.zeros_like(all_stakes), 0
+    for at, pairs in (own.units() for own in recession.marks):
+        by_pair += np.bincount(pairs, minlength=len(all_stakes))
+        n_rows += len(np.unique(at))
+    overlapping = by_pair < all_stakes
     if not overlapping.any():
         return Separation(columns, rows.n_rows, complete=True)
     apart: tuple[int, ...] = ()
     if isinstance(family, Multinomial):
         touching = {*family.first[overlapping], *family.second[overlapping]}
         apart = tuple(k for k in range(family.n_classes) if k not in touching)
-    return Separation(columns, len(np.unique(at)), False, apart, recession)
+    return Separation(columns, n_rows, False, apart, recession)
 
 
-def _recession(
-    rows: Rows, loss: Loss, rank: Rank, coef: Array
-) -> tuple[Recession, Array, Array] | None:
-    """With the row and the pair of each separated unit."""
+def _recession(rows: Rows, loss: Loss, rank: Rank, coef: Array) -> Recession | None:
     family = loss.family
 
     def suspects(batch: Batch) -> tuple[Array, Array, Array]:
@@ -173,17 +209,43 @@ def _recession(
             found.append((gain, at, np.full(len(at), pair)))
         return found
 
-    gain, at, pairs = map(np.concatenate, zip(*rows.reduce(gains), strict=True))
-    if not len(gain):
+    def constraints(part: Rows) -> tuple[int, list[tuple[Array, Marks]]]:
+        """Of the units whose gains differ by a factor, the least stands for all."""
+        gain, at, pairs = map(np.concatenate, zip(*part.reduce(gains), strict=True))
+        order = np.argsort(np.abs(gain).max(axis=1), kind="stable")
+        first, copy_of = distinct_directions(gain[order])
+        marks = Marks.of(at, pairs, copy_of[np.argsort(order)], len(first))
+        return first.size * len(free), [(gain[order[first]], marks)]
+
+    def together(
+        first: tuple[int, list[Any]], second: tuple[int, list[Any]]
+    ) -> tuple[int, list[Any]]:
+        return add_each(first, second) if first[0] <= most else (first[0] + second[0], [])
+
+    most = max(rows.spare_bytes // _BYTES_PER_GAIN, _FEW_GAINS)
+    size, found = rows.over_parts(constraints, together)
+    if size > most:
+        raise InputError(
+            "Some rows may be separated, but settling that needs "
+            f"{size * _BYTES_PER_GAIN / 1e9:.1f} GB in one place. Raise the memory budget, or use "
+            "Firth's estimate (firth=True) or a ridge penalty (alpha=0.01, l1_ratio=0)."
+        )
+    if not len(gain := np.concatenate([own for own, _ in found])):
         return None
     cone = Cone(gain)
     inside, gained = cone.widest_direction()
     if not gained.any():
         return None
-    offsets = family.limit_offsets(rows.y, at[gained], pairs[gained], AT_THE_LIMIT)
+    by_part = np.split(gained, np.cumsum([len(own) for own, _ in found]))
+    marks = [own._replace(holds=holds) for (_, own), holds in zip(found, by_part, strict=False)]
     if not gained.all():  # the suspects that are cleared rule out some of the directions
-        return _recession(rows.like(offset=offsets), loss, rank, np.zeros_like(coef))
-    return Recession(free, cone, inside / (gain @ inside).min(), offsets, rest), at, pairs
+        rows = rows.changed(lambda part: part.like(offset=_limit_offsets(family, marks, part)))
+        return _recession(rows, loss, rank, np.zeros_like(coef))
+    return Recession(free, cone, inside / (gain @ inside).min(), marks, family, rest)
+
+
+def _limit_offsets(family: Family, marks: list[Marks], part: Rows) -> Array:
+    return family.limit_offsets(part.y, *marks[part.number].units(), AT_THE_LIMIT)
 
 
 def _stakes(family: Family, batch: Batch) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from logitkit.data.rows import Batch
 from logitkit.family import Multinomial
 from logitkit.hessian.curvature import Curvature
 from logitkit.matrix.cholesky import BorderedCholesky, Cholesky
+from logitkit.matrix.dense import add_moments
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
@@ -45,13 +46,13 @@ class ScoreBlocks:
 
 def sparse_hessian(curvature: Curvature) -> Factor:
     """The binomial Hessian itself, of sparse rows."""
-    loss, weights = curvature.loss, curvature.variances
+    loss = curvature.loss
 
-    def of_batch(batch: Batch) -> tuple[Array, Array]:
+    def of_batch(own: Curvature, batch: Batch) -> tuple[Array, Array]:
         X = cast("Sparse", batch.X)
-        return X.bordered_gram(weights[batch.rows]), X.shared_columns()
+        return X.bordered_gram(own.variances[batch.rows]), X.shared_columns()
 
-    sums, shared = loss.rows.reduce(of_batch, lambda a, b: (a[0] + b[0], a[1]))
+    sums, shared = curvature.reduce(of_batch, lambda a, b: (a[0] + b[0], a[1]))
     added = np.zeros(len(sums)) if loss.ridge is None else loss.ridge.copy()
     if loss.pinned is not None:
         sums[loss.pinned] = sums[:, np.flatnonzero(np.isin(shared, loss.pinned))] = 0.0
@@ -70,9 +71,8 @@ class Kronecker:
 
     def __init__(self, curvature: Curvature, theta: Array) -> None:
         loss = curvature.loss
-        between, weights = curvature.between_scores()
-        strengths, axes = np.linalg.eigh(between := np.nan_to_num(between))
-        gram = loss.rows.reduce(lambda batch: batch.X.gram(weights[batch.rows], loss.basis))
+        strengths, axes = np.linalg.eigh(between := np.nan_to_num(curvature.between_scores()))
+        gram = curvature.reduce(lambda own, batch: batch.X.gram(own.sizes[batch.rows], loss.basis))
         ridge = np.zeros_like(gram) + loss.ridge_matrix()
         self._blocks = ScoreBlocks(axes.T, [strength * gram + ridge for strength in strengths])
         self._along: Array | None = None
@@ -104,16 +104,18 @@ class Kronecker:
 
 def class_blocks(curvature: Curvature) -> ScoreBlocks:
     """Each class's own block of the Hessian. It suits classes that are nearly separated."""
-    loss, variances, coding = curvature.loss, curvature.variances, curvature.loss.family.coding
+    loss, coding = curvature.loss, curvature.loss.family.coding
     assert coding is not None
-    least = _NEGLIGIBLE_ROW * variances.mean(axis=1)
+    least = (
+        _NEGLIGIBLE_ROW * curvature.summed(lambda own: own.variances.sum(axis=1)) / loss.rows.n_rows
+    )
 
-    def grams(batch: Batch) -> Array:
-        own = variances[:, batch.rows]
-        counted = zip(own > least[:, None], own, strict=True)
+    def grams(own: Curvature, batch: Batch) -> Array:
+        variances = own.variances[:, batch.rows]
+        counted = zip(variances > least[:, None], variances, strict=True)
         return np.array([batch.X[rows].gram(weights[rows]) for rows, weights in counted])
 
-    blocks = loss.rows.reduce(grams)
+    blocks = curvature.reduce(grams)
     if loss.basis is not None:
         blocks = loss.basis.T @ blocks @ loss.basis
     # The other classes stand in for the rows that were left out, and keep steps from running off.
@@ -127,8 +129,9 @@ def tree_floor(curvature: Curvature) -> ScoreBlocks:
     loss, family = curvature.loss, curvature.loss.family
     assert isinstance(family, Multinomial)
     first, second = _heaviest_tree(curvature.pair_totals())
-    weights = curvature.pair_weights(first, second)
-    grams = loss.rows.reduce(lambda batch: batch.X.grams(weights[:, batch.rows], loss.basis))
+    grams = curvature.reduce(
+        lambda own, batch: batch.X.grams(own.pair_weights(first, second, batch.rows), loss.basis)
+    )
     # A ridge on scores that sum to zero is the same ridge, over the classes, on each pair.
     ridge = loss.ridge_matrix() / family.n_classes
     differences = family.coding[second] - family.coding[first]
@@ -140,9 +143,10 @@ class Diagonal:
 
     def __init__(self, curvature: Curvature, ridge: Array) -> None:
         rows = curvature.loss.rows
-        between, weights = curvature.between_scores()
-        strengths, self._axes = np.linalg.eigh(np.nan_to_num(between))
-        sums, squares, _ = rows.weighted_moments(weights)
+        strengths, self._axes = np.linalg.eigh(np.nan_to_num(curvature.between_scores()))
+        sums, squares, _ = curvature.summed(
+            lambda own: own.loss.rows.weighted_moments(own.sizes), add_moments
+        )
         self._means = None
         if rows.intercept:
             self._means = sums / sums[0]

@@ -62,7 +62,7 @@ def compare(first: Results, second: Results) -> ChiSquared:
         refusals.require_likelihood(own.fit, own.covariance.is_robust, _SUBJECT, way_on)
     if small.fit.firth != big.fit.firth:
         raise InferenceError("Only one of these models is Firth's. Fit both in the same way.")
-    by_rows = small.training.has_rows and big.training.has_rows
+    by_rows = all(own.training.has_rows and not own.training.is_parted for own in (small, big))
     same_offsets = _require_same_rows(small, big, by_rows)
     _require_nesting(small, big, by_rows, same_offsets)
     df = big.fit.rank - small.fit.rank

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit import progress
+from logitkit.data.parted_rows import PartedRows
+from logitkit.data.rows import Rows
 from logitkit.data.threads import single_threaded_blas
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Design
 from logitkit.design.encoding import FormulaEncoding
-from logitkit.design.gaps import complete_rows
-from logitkit.design.response import Response
+from logitkit.design.gaps import ADVICE_ON_CLUSTERS, complete_rows
 from logitkit.design.row_inputs import group_numbers
 from logitkit.errors import InferenceError
 from logitkit.fitting.optimum import Optimum
@@ -49,11 +51,6 @@ class Spread(NamedTuple):
         return cls(matrix, (axes * np.sqrt(np.maximum(strengths, 0.0))).T * se)
 
 
-class _Pending(NamedTuple):
-    optimum: Optimum
-    response: Response
-
-
 class Covariance:
     """Holds the matrix, or the rows to compute it from, or neither.
 
@@ -62,14 +59,13 @@ class Covariance:
     """
 
     def __init__(
-        self, fit: Fit, source: Spread | _Pending | None, choice: Sandwich | None = None
+        self, fit: Fit, source: Spread | Optimum | None, choice: Sandwich | None = None
     ) -> None:
         self._fit, self._source, self.choice = fit, source, choice
 
     @classmethod
     def of(cls, fit: Fit, optimum: Optimum, design: Design) -> Covariance:
-        pending = None if refusals.of_errors(fit) else _Pending(optimum, design.response)
-        covariance = cls(fit, pending)
+        covariance = cls(fit, None if refusals.of_errors(fit) else optimum)
         # A formula's matrix is ours alone, and not kept unless the wait for errors would be long.
         is_quick = isinstance(design.encoding, FormulaEncoding) and fit.coef.size <= _MOST_AT_ONCE
         if is_quick or fit.firth:
@@ -79,16 +75,16 @@ class Covariance:
     @classmethod
     def chosen(cls, fitted: Fitted, kind: Kind | None, cluster: Any = None) -> Covariance:
         """Without a `kind`, it is the one that a fit starts with."""
-        fit, response, loss = fitted.fit, fitted.design.response, fitted.optimum.loss
+        fit, loss = fitted.fit, fitted.optimum.loss
         theta, root = fitted.point.theta, information_root(loss, fitted.point.hessian)
         classical = np.linalg.norm(to_raw(loss, root), axis=0)
         choice = None if kind is None else Sandwich(kind)
         if kind == "cluster":
             name = cluster if isinstance(cluster, str) else None
-            clusters = _clusters(fitted.design, cluster)
-            root, choice = sandwich.by_cluster(loss, theta, root, clusters, name)
+            grouped = replace(loss, rows=_in_clusters(loss.rows, fitted.design, cluster))
+            root, choice = sandwich.by_cluster(grouped, theta, root, name)
         elif kind is not None or fit.weighting == "sampling":
-            root = sandwich.by_observation(fit, loss, theta, root, response, kind)
+            root = sandwich.by_observation(fit, loss, theta, root, kind)
         return cls(fit, _without_collapsed(_spread(fit, loss, root), classical), choice)
 
     @property
@@ -98,8 +94,8 @@ class Covariance:
     def settle(self) -> Spread | None:
         """If there is or can be one."""
         source = self._source
-        if isinstance(source, _Pending):
-            source = self._source = _compute(self._fit, *source)
+        if isinstance(source, Optimum):
+            source = self._source = _compute(self._fit, source)
         return source
 
     def spread(self) -> Spread:
@@ -130,7 +126,7 @@ def by_class(fit: Fit, root: Array) -> Array:
     return np.pad(root.reshape(-1, *fit.coef.shape), [(0, 0), (1, 0), (0, 0)])
 
 
-def _compute(fit: Fit, optimum: Optimum, response: Response) -> Spread | None:
+def _compute(fit: Fit, optimum: Optimum) -> Spread | None:
     """The inverse of the exact Hessian at the estimate; a sandwich under sampling weights."""
     loss, theta = optimum.loss, optimum.solution.theta
     progress.report("Computing standard errors")
@@ -141,7 +137,7 @@ def _compute(fit: Fit, optimum: Optimum, response: Response) -> Spread | None:
             return None
         root = information_root(loss, point.hessian)
         if fit.weighting == "sampling":
-            root = sandwich.by_observation(fit, loss, theta, root, response, None)
+            root = sandwich.by_observation(fit, loss, theta, root, None)
         return _spread(fit, loss, root)
 
 
@@ -169,14 +165,16 @@ def _without_collapsed(spread: Spread, classical: Array) -> Spread:
     return spread
 
 
-def _clusters(design: Design, source: Any) -> Array:
+def _in_clusters(rows: Rows, design: Design, source: Any) -> Rows:
     """An array may have a value for each row of the data, or for each that was fitted."""
+    if design.pieces:
+        assert isinstance(rows, PartedRows)
+        return rows.on(design.pieces.regrouped(source))
     kept, n_fitted = design.kept_rows, len(design.response.y)
     if kept is None or (not isinstance(source, str) and np.size(source) == n_fitted):
         clusters = group_numbers(source, "cluster", design.table, n_fitted)
     else:
         clusters = group_numbers(source, "cluster", design.table, len(kept))[kept]
-    advice = 'Fill them in, or leave those rows out by fitting with cluster= and missing="drop".'
     name = source if isinstance(source, str) else "cluster"
-    complete_rows([(name, Numbers(clusters))], False, advice)
-    return clusters
+    complete_rows([(name, Numbers(clusters))], False, ADVICE_ON_CLUSTERS)
+    return rows.like(groups=clusters)

@@ -102,7 +102,9 @@ def _averages(
     if population.data is None:
         if population.offset is not None or population.weights is not None:
             raise InputError("offset and weights belong to data, which was not given.")
-        with results.training.rows(purpose, ", or pass the rows to average over as data") as fitted:
+        with results.training.whole_rows(
+            purpose, ", or pass the rows to average over as data"
+        ) as fitted:
             X, columns, design = fitted.design.X, fitted.design.columns, fitted.design
             weights, offset = population_weights(fit, design.response), design.offset
             yield Averages(fit, encoding, X, columns, weights, offset, root), columns, note

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from logitkit.data.rows import Batch
+from logitkit.design.response import observations
 from logitkit.family import Multinomial, binomial
 from logitkit.inference.covariance import information_root
 from logitkit.inference.leverage import leverage
@@ -17,7 +18,8 @@ _COLUMNS = ("hat", "cooks", "probability", "pearson", "deviance", "standardized"
 def influence(fitted: Fitted) -> tuple[dict[str, Array], Array]:
     """The columns of the table, and the positions in the data of its rows."""
     design, loss = fitted.design, fitted.optimum.loss
-    coef, (repeats, all_sizes) = loss.centred(fitted.point.theta), design.response.observations()
+    coef = loss.centred(fitted.point.theta)
+    repeats, all_sizes = observations(design.response, fitted.fit.weighting)
     root = loss.centred(information_root(loss, fitted.point.hessian))
 
     def of_batch(batch: Batch) -> list[Array]:

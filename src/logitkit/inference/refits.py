@@ -95,7 +95,8 @@ class Refits:
     ) -> list[Result]:
         """Refits are independent, so threads can share them out if they are not tiny."""
         results: list[Result] = []
-        for result in (map if self._is_tiny else map_in_order)(function, items):
+        is_serial = self._is_tiny or self.near.loss.rows.is_parted
+        for result in (map if is_serial else map_in_order)(function, items):
             results.append(result)
             progress.report(stage, len(results), len(items))
         return results

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
-from logitkit.data.rows import Batch
+from logitkit.data.rows import Batch, Rows
+from logitkit.data.sketch import count_distinct, least_keys, share_of
 from logitkit.design.limits import check_memory
-from logitkit.design.response import Response
+from logitkit.design.response import observations
 from logitkit.errors import InferenceError, counted
 from logitkit.family import Multinomial
 from logitkit.fitting.record import Fit
@@ -19,6 +21,8 @@ from logitkit.matrix.blocks import group_sums
 from logitkit.typedefs import Array
 
 Kind = Literal["HC0", "HC1", "HC3", "cluster"]
+
+_LEAST_SPARE_BYTES = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,20 +35,18 @@ class Sandwich:
     has_cluster_terms: bool = False  # the model fits each cluster's own mean
 
 
-def by_observation(
-    fit: Fit, loss: Loss, theta: Array, root: Array, response: Response, kind: Kind | None
-) -> Array:
+def by_observation(fit: Fit, loss: Loss, theta: Array, root: Array, kind: Kind | None) -> Array:
     """A root of the covariance, from one of H⁻¹. Without a `kind`, that of a weighted survey."""
     coef, family, n = loss.centred(theta), loss.family, fit.n_used
-    observations, centred_root = response.observations(), loss.centred(root)
+    centred_root, weighting = loss.centred(root), fit.weighting
     if kind is not None and n <= fit.rank:
         raise InferenceError(
             f"Robust errors need more rows than coefficients, but there are {counted(n, 'row')} "
             f"for {fit.rank:,}. If rows count trials, give each trial a row, with weights=."
         )
 
-    def grams(batch: Batch) -> Array:
-        repeats, sizes = (values[batch.rows] for values in observations)
+    def grams(counts: tuple[Array, Array], batch: Batch) -> Array:
+        repeats, sizes = (values[batch.rows] for values in counts)
         if kind == "HC3":
             scores = leverage(loss, batch, coef, centred_root, sizes).deleted
         else:
@@ -62,34 +64,87 @@ def by_observation(
         rising, falling = np.maximum(-weights, 0.0), np.maximum(weights, 0.0)
         return np.asarray(batch.X.grams(rising, loss.basis) - batch.X.grams(falling, loss.basis))
 
-    meat = loss.rows.reduce(grams)
+    meat = loss.rows.over_parts(
+        lambda part: part.reduce(partial(grams, observations(part, weighting)))
+    )
     meat = family.assemble(meat) if isinstance(family, Multinomial) else meat
     spent = {None: 1, "HC1": fit.rank}.get(kind, 0)
     return _between(root, meat * (n / max(n - spent, 1)))
 
 
-def by_cluster(
-    loss: Loss, theta: Array, root: Array, clusters: Array, name: str | None
-) -> tuple[Array, Sandwich]:
-    """A root of the covariance. Only the clusters that have any weight count."""
+class _ClusterSums(NamedTuple):
+    keys: Array
+    scores: Array  # clusters × scores × columns
+    residuals: Array  # clusters × scores
+    squares: float  # of all the residuals
+
+    def plus(self, other: _ClusterSums) -> _ClusterSums:
+        keys = np.union1d(self.keys, other.keys)
+        scores = np.zeros((len(keys), *self.scores.shape[1:]))
+        residuals = np.zeros(scores.shape[:2])
+        for own in (self, other):
+            at = np.searchsorted(keys, own.keys)
+            scores[at] += own.scores
+            residuals[at] += own.residuals
+        return _ClusterSums(keys, scores, residuals, self.squares + other.squares)
+
+
+def by_cluster(loss: Loss, theta: Array, root: Array, name: str | None) -> tuple[Array, Sandwich]:
+    """A root of the covariance, from the rows' `groups`. Only clusters with weight count."""
     coef, rows = loss.centred(theta), loss.rows
-    distinct, codes = np.unique(clusters, return_inverse=True)
-    count = int(np.count_nonzero(np.bincount(codes, rows.weights)))
+
+    def counted_rows(part: Rows, share: int, n_shares: int) -> Array:
+        assert part.groups is not None
+        is_counted = np.ones(part.n_rows, bool) if part.weights is None else part.weights > 0
+        if n_shares > 1:
+            is_counted &= share_of(part.groups, n_shares) == share
+        return is_counted
+
+    def sums(share: int, n_shares: int, part: Rows) -> _ClusterSums:
+        assert part.groups is not None
+        is_counted = counted_rows(part, share, n_shares)
+        keys, codes = np.unique(part.groups[is_counted], return_inverse=True)
+        check_memory(len(keys) * coef.size, f"The scores of {len(keys):,} clusters")
+        scores = np.zeros((len(keys), part.n_scores, part.n_columns))
+        totals, squares, done = np.zeros(scores.shape[:2]), 0.0, 0
+        for batch in part.batches():
+            residuals = batch.weighted(loss.family.row_terms(batch.scores(coef), batch.y)[1])
+            if not (own := is_counted[batch.rows]).any():
+                continue
+            X, residuals = (
+                (batch.X, residuals) if own.all() else (batch.X[own], residuals[..., own])
+            )
+            present, members = np.unique(codes[done : (done := done + len(X))], return_inverse=True)
+            for score, residual in enumerate(np.atleast_2d(residuals)):
+                scores[present, score] += group_sums(X, residual, members)
+                totals[present, score] += np.bincount(members, residual)
+            squares += float(np.vdot(residuals, residuals))
+        return _ClusterSums(keys, scores, totals, squares)
+
+    meat, count, of_totals, squares, n_shares = 0.0, 0, 0.0, 0.0, _shares_needed(rows, coef.size)
+    for share in range(n_shares):
+        found = rows.over_parts(partial(sums, share, n_shares), _ClusterSums.plus)
+        if len(found.keys):
+            scores = loss.solver_gradient(found.scores).reshape(len(found.keys), -1)
+            meat, count, squares = (
+                meat + scores.T @ scores,
+                count + len(scores),
+                squares + found.squares,
+            )
+            of_totals += float(np.vdot(found.residuals, found.residuals))
     if count < 2:
         raise InferenceError("Cluster errors need at least two clusters, but all rows are in one.")
-    check_memory(len(distinct) * coef.size, f"The scores of {count:,} clusters")
-    sums = np.zeros((len(distinct), rows.n_scores, rows.n_columns))
-    totals, squares = np.zeros(sums.shape[:2]), 0.0
-    for batch in rows.batches():
-        residuals = batch.weighted(loss.family.row_terms(batch.scores(coef), batch.y)[1])
-        present, members = np.unique(codes[batch.rows], return_inverse=True)
-        for score, residual in enumerate(np.atleast_2d(residuals)):
-            sums[present, score] += group_sums(batch.X, residual, members)
-            totals[present, score] += np.bincount(members, residual)
-        squares += float(np.vdot(residuals, residuals))
-    scores = loss.solver_gradient(sums).reshape(len(sums), -1)
-    choice = Sandwich("cluster", name, count, bool(np.vdot(totals, totals) < 1e-9 * squares))
-    return _between(root, scores.T @ scores * (count / (count - 1))), choice
+    choice = Sandwich("cluster", name, count, of_totals < 1e-9 * squares)
+    return _between(root, np.asarray(meat) * (count / (count - 1))), choice
+
+
+def _shares_needed(rows: Rows, n_coefficients: int) -> int:
+    """Into how many the clusters must be divided, by their keys, for the sums of one to fit."""
+    if not rows.is_parted:
+        return 1
+    sketch = rows.over_parts(lambda part: least_keys(cast("Array", part.groups)), least_keys)
+    count = count_distinct(sketch)
+    return int(count * n_coefficients * 32 / max(rows.spare_bytes, _LEAST_SPARE_BYTES)) + 1
 
 
 def _between(root: Array, meat: Array) -> Array:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.rows import Batch
-from logitkit.design.columns import Numbers
+from logitkit.data.rows import Batch, Rows
+from logitkit.design.checksums import Crc, Fingerprint, RowChecksums, variable_totals
 from logitkit.design.design import Design
 from logitkit.design.encoding import Encoding, FormulaEncoding
-from logitkit.errors import InferenceError, InputError
+from logitkit.errors import IN_PARTS, InferenceError, InputError
 from logitkit.fitting.aliasing import identified
 from logitkit.fitting.estimate import computing
 from logitkit.fitting.firth import Jeffreys
@@ -28,16 +27,6 @@ from logitkit.loss import Loss, Point
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.loop import PROMISED_ERROR, PROMISED_GAP, Differentiable
 from logitkit.typedefs import Array
-
-
-@dataclass(frozen=True, slots=True)
-class RowChecksums:
-    """They tell whether two models were fitted on the same rows. The model file stores them."""
-
-    outcomes: int  # with their weights, in order
-    gaps: int  # which rows of the data were left out
-    offsets: int
-    totals: dict[str, float]  # of a formula's numeric variables
 
 
 class Fitted(NamedTuple):
@@ -64,8 +53,7 @@ class Fitted(NamedTuple):
         """The loss of a separated fit in which all rows count again, and a point in it."""
         loss, rank = self.optimum.loss, self.optimum.rank
         assert rank is not None
-        whole = replace(loss, rows=loss.rows.like(offset=self.design.offset))
-        return identified(whole, rank, centred)
+        return identified(replace(loss, rows=self.problem.rows), rank, centred)
 
 
 class Training:
@@ -82,8 +70,20 @@ class Training:
     def has_rows(self) -> bool:
         return isinstance(self._source, _Source)
 
+    @property
+    def is_parted(self) -> bool:
+        return isinstance(self._source, _Source) and self._source.of_pieces is not None
+
     def checksums(self) -> RowChecksums | None:
         return self._source.checksums() if isinstance(self._source, _Source) else self._source
+
+    def whole_rows(self, purpose: str, way_on: str = "") -> AbstractContextManager[Fitted]:
+        """`rows`, for work that needs them in one place."""
+        if self.is_parted:
+            raise InferenceError(
+                f"{purpose} does not work on {IN_PARTS}. Fit a sample that is in memory{way_on}."
+            )
+        return self.rows(purpose, way_on)
 
     @contextmanager
     def rows(self, purpose: str, way_on: str = "") -> Iterator[Fitted]:
@@ -121,7 +121,9 @@ class _Source:
         loss = optimum.loss
         self._fit, self._options, self._reread = fit, options, design.reread
         self._response, self._kept, self._findings = design.response, design.kept_rows, optimum[1:]
-        self._encoding, self._offset, self._totals = design.encoding, design.offset, _totals(design)
+        self._encoding, self._offset = design.encoding, design.offset
+        self._totals = variable_totals(design.encoding, design.columns)
+        self.of_pieces = design.pieces.checksums if design.pieces else None
         self._centre = loss.rows.centre
         self._loss_of = partial(
             Loss, ridge=loss.ridge, basis=loss.basis, family=loss.family, pinned=loss.pinned
@@ -129,19 +131,11 @@ class _Source:
         self._probe = _separated_probe(optimum)
 
     def checksums(self) -> RowChecksums:
-        weights = self._response.weights
-        counted = slice(None) if weights is None else weights > 0
-
-        def checksum(values: Array | None, start: int = 0) -> int:
-            return (
-                start if values is None else zlib.crc32(values[counted].astype("<f4").data, start)
-            )
-
-        is_plain = weights is None or (weights[counted] == 1).all()
-        outcomes = checksum(None if is_plain else weights, checksum(self._response.y))
-        gaps = 0 if self._kept is None else zlib.crc32(self._kept.data)
-        totals = {name: total for name, total in self._totals.items() if math.isfinite(total)}
-        return RowChecksums(outcomes, gaps, checksum(self._offset), totals)
+        if self.of_pieces is not None:
+            return self.of_pieces
+        fingerprint = Fingerprint.of(self._response.y, self._response.weights, self._offset)
+        gaps = Crc() if self._kept is None else Crc.of(self._kept)
+        return fingerprint.checksums(gaps, self._totals)
 
     def restore(self) -> Fitted | None:
         """None if the rows have changed."""
@@ -151,7 +145,8 @@ class _Source:
         if not (
             all(map(np.array_equal, now, before))
             and _learned(design.encoding) == _learned(self._encoding)
-            and _totals(design) == self._totals
+            and variable_totals(design.encoding, design.columns) == self._totals
+            and (design.pieces.checksums if design.pieces else None) == self.of_pieces
         ):
             return None
         with computing(design):
@@ -193,25 +188,18 @@ def _separated_probe(optimum: Optimum) -> Array:
     recession = optimum.separation and optimum.separation.recession
     if not recession:
         return np.zeros(0)
-    is_separated = recession.separated_rows()
 
-    def sums(batch: Batch) -> Array:
-        at = np.flatnonzero(is_separated[batch.rows])
-        return np.asarray(batch.X[at].transposed_product(np.sqrt(2.0 + at)))
+    def of_part(part: Rows, separated: Array) -> Array:
+        def sums(batch: Batch) -> Array:
+            first, stop = np.searchsorted(separated, [batch.rows.start, batch.rows.stop])
+            at = separated[first:stop] - batch.rows.start
+            return np.asarray(batch.X[at].transposed_product(np.sqrt(2.0 + at)))
 
-    return optimum.loss.rows.reduce(sums)
+        return part.reduce(sums)
+
+    return recession.over_separated(optimum.loss.rows, of_part)
 
 
 def _learned(encoding: Encoding) -> tuple[list[str], list[Any]]:
     factors = encoding.factors if isinstance(encoding, FormulaEncoding) else ()
     return encoding.terms(), [(factor.levels, factor.states) for factor in factors]
-
-
-def _totals(design: Design) -> dict[str, float]:
-    """A variable can change in ways that its terms hide, as x does from x² when its sign turns."""
-    if not (isinstance(design.encoding, FormulaEncoding) and design.columns):
-        return {}
-    columns = ((name, design.columns[name]) for name in design.encoding.variables)
-    numeric = {name: own for name, own in columns if isinstance(own, Numbers)}
-    with np.errstate(over="ignore"):
-        return {name: float(own.values.sum(dtype=np.float64)) for name, own in numeric.items()}

@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from logitkit.arguments import as_path
+from logitkit.design.checksums import RowChecksums
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
 from logitkit.design.expressions import parse_expression
 from logitkit.design.response import Outcome
@@ -26,7 +27,7 @@ from logitkit.inference.covariance import Covariance, Spread
 from logitkit.inference.profile import Profile
 from logitkit.inference.results import Results, RowColumns
 from logitkit.inference.sandwich import Sandwich
-from logitkit.inference.training import RowChecksums, Training
+from logitkit.inference.training import Training
 from logitkit.output.atomic import replacing
 
 FORMAT = "logitkit-model"

@@ -45,7 +45,7 @@ class Sample:
 
 
 def of_training_rows(results: Results) -> Sample:
-    with results.training.rows("A report", ", or pass the rows as data") as fitted:
+    with results.training.whole_rows("A report", ", or pass the rows as data") as fitted:
         design = fitted.design
     return _drawn(design, population_weights(results.fit, design.response))
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from logitkit.errors import IN_PARTS, InputError
 from logitkit.hessian.curvature import Curvature
 from logitkit.loss import Loss, Point
 from logitkit.penalty import Penalty
@@ -148,7 +149,8 @@ class ProximalNewton:
         outside[self.modelled] = False
         if not outside.any():
             return True
-        if rows.in_place and isinstance(model, GramModel):  # Cauchy-Schwarz may save the pass
+        # Cauchy-Schwarz may save the pass.
+        if rows.has_dear_passes and isinstance(model, GramModel):
             squares = np.tile(rows.moments()[1], rows.n_scores)
             most = np.sqrt(squares * model.half_square(step[model.chosen]))
             if (np.abs(point.gradient) + most <= penalty.lasso)[outside].all():
@@ -170,7 +172,13 @@ class ProximalNewton:
         theta, rows = self.point.theta, self.loss.rows
         curvature, size, self._anchor = Curvature(self.loss, theta), len(wanted), theta
         self._curvature, is_large = curvature, not rows.is_small
-        sweeps = self._sweeps_per_gram(wanted) if is_large or size > _SMALL_GRAM else 0
+        if rows.is_parted and size > _MAX_GRAM:
+            raise InputError(
+                f"A lasso or bounds on {IN_PARTS} can keep up to {_MAX_GRAM:,} coefficients, but "
+                f"this fit needs {size:,}. Strengthen the penalty, or use ridge (l1_ratio=0)."
+            )
+        may_descend = (is_large or size > _SMALL_GRAM) and not rows.is_parted
+        sweeps = self._sweeps_per_gram(wanted) if may_descend else 0
         sweeps = _MAX_SWEEPS if size > _MAX_GRAM else sweeps
         if size > _MAX_GRAM or (sweeps > 20 and not self._descent_is_slow):
             from logitkit.solvers.column_model import ColumnModel
@@ -207,7 +215,7 @@ class ProximalNewton:
 
     def _shift(self, step: Array) -> float:
         """About how far `step` moves any score."""
-        if self.loss.rows.in_place:  # where a pass is dear, go by each column's largest value
+        if self.loss.rows.has_dear_passes:  # go by each column's largest value
             guess = float(np.linalg.norm(step * self._extents))
             if guess < _FAR or self._anchor is not self.point.theta:
                 return guess

@@ -26,7 +26,9 @@ def in_single_precision(loss: Loss, weakest: Penalty) -> Loss:
     rows, skip = loss.rows, int(loss.rows.intercept)
     X = rows.X
     assert isinstance(X, np.ndarray)
-    if not (rows.compiled and X.dtype == np.float64 and X.nbytes / 4 < _SPARE_BYTES):
+    if not (
+        rows.in_place and rows.compiled and X.dtype == np.float64 and X.nbytes / 4 < _SPARE_BYTES
+    ):
         return loss
     extents = rows.moments()[2, skip:]
     in_range = ((extents < 1e18) & ((extents > 1e-18) | (extents == 0))).all()

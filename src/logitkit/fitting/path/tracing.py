@@ -63,7 +63,7 @@ def trace(problem: Problem, options: Options, alphas: Array) -> Iterator[Array]:
         start = _null_point(problem, loss)
         if rows.in_place and rows.n_columns > _SCREEN_COLUMNS and options.l1_ratio:
             thetas = screened(loss, start, follower, positive)
-        elif rows.in_place:
+        elif rows.has_dear_passes:
             quick = in_single_precision(loss, follower.unit.times(positive[-1]))
             thetas = strided(ProximalNewton(quick, start), follower, positive)
         else:

@@ -13,7 +13,7 @@ from logitkit.design.evaluation import Evaluator
 from logitkit.design.expressions import Variable, parse_expression
 from logitkit.design.from_arrays import as_matrix
 from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION, complete_rows
-from logitkit.design.response import Response, Weighting, _shares, check_weights, reweighted
+from logitkit.design.response import Response, Weighting, check_weights, reweighted, trial_shares
 from logitkit.design.scoring import new_rows, read_variables, scores
 from logitkit.design.tables import Table, as_column, is_table, open_table, per_row_numbers
 from logitkit.errors import InputError, counted, listed, quoted
@@ -212,7 +212,7 @@ def _response(
     check_weights(weights, trials, kind)
     weights = np.ones(len(column)) if weights is None else weights
     if trials is not None:
-        y, weights = _shares(column, name, None, trials), weights * (trials > 0)
+        y, weights = trial_shares(column, name, None, trials), weights * (trials > 0)
     else:
         levels = column.as_levels()
         y = levels.per_row(positions(levels.labels, outcome.classes), -1).astype(np.float64)

@@ -11,7 +11,7 @@ import numpy as np
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Design
 from logitkit.design.gaps import complete_rows
-from logitkit.design.response import reweighted
+from logitkit.design.response import observations, reweighted
 from logitkit.design.row_inputs import group_numbers
 from logitkit.errors import InferenceError, InputError
 from logitkit.fitting.cross_validation import each_fold, refuse_lacking_class
@@ -34,7 +34,9 @@ def of_folds(results: Results, given: Given, folds: Any, groups: Any, seed: int)
     if groups is None and choice is not None and is_clustered:
         groups = choice.cluster
     if given.data is None:
-        with results.training.rows("Cross-validation", ", or pass the rows as data") as fitted:
+        with results.training.whole_rows(
+            "Cross-validation", ", or pass the rows as data"
+        ) as fitted:
             design, options = fitted.design, fitted.options
     else:
         design, options = design_of(results, given), _options_like(fit)
@@ -72,7 +74,7 @@ def of_folds(results: Results, given: Given, folds: Any, groups: Any, seed: int)
     }
     if not len(joined["y"]):
         raise InputError("These folds hold no rows out.")
-    n_used = round(float(design.response.observations()[0] @ (times > 0)))
+    n_used = round(float(observations(design.response, design.response.weighting)[0] @ (times > 0)))
     return pieces[0]._replace(**joined, n_used=n_used)
 
 

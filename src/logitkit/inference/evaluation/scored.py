@@ -34,7 +34,9 @@ class Scored(NamedTuple):
 
 
 def of_training_rows(results: Results) -> Scored:
-    with results.training.rows("Evaluating", ", or pass the rows to evaluate as data") as fitted:
+    with results.training.whole_rows(
+        "Evaluating", ", or pass the rows to evaluate as data"
+    ) as fitted:
         design = fitted.design
         z = design_scores(results.fit, design)
     return scored_from("training", z, design.response, design.n_missing)

@@ -1,0 +1,79 @@
+"""Data in parts, which stay where they lie while functions are sent to them."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+from logitkit.data.threads import map_in_order
+
+Part = TypeVar("Part")
+New = TypeVar("New")
+Result = TypeVar("Result")
+
+
+class Parts(ABC, Generic[Part]):
+    """On disk, on a cluster or in memory.
+
+    The functions may run in other processes, and more than once, so they change no argument.
+    """
+
+    def __init__(self, handles: Sequence[Any], spare_bytes: int) -> None:
+        self._handles = handles
+        self.spare_bytes = spare_bytes  # how much may be gathered in one place
+
+    def __len__(self) -> int:
+        return len(self._handles)
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[[Part], Result],
+        combine: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        """`function` of every part, combined in a fixed order."""
+
+    @abstractmethod
+    def mapped(
+        self, function: Callable[[Part, Any], New], jobs: Sequence[tuple[int, Any]]
+    ) -> Parts[New]:
+        """A new part for each job, which is the number of a part and an argument."""
+
+    @abstractmethod
+    def gathered(
+        self, function: Callable[[Part], Result], join: Callable[[list[Result]], New]
+    ) -> Parts[New]:
+        """One new part, which is kept in memory."""
+
+
+def each(parts: Parts[Part], function: Callable[[Part], Result]) -> list[Result]:
+    return parts.reduce(lambda part: [function(part)])
+
+
+class LocalParts(Parts[Part]):
+    """Parts in this process's memory."""
+
+    def reduce(
+        self,
+        function: Callable[[Part], Result],
+        combine: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        results = map_in_order(lambda part: function(self._load(part)), self._handles)
+        return functools.reduce(combine, results)
+
+    def mapped(
+        self, function: Callable[[Part, Any], New], jobs: Sequence[tuple[int, Any]]
+    ) -> Parts[New]:
+        made = [function(self._load(self._handles[number]), argument) for number, argument in jobs]
+        return LocalParts(made, self.spare_bytes)
+
+    def gathered(
+        self, function: Callable[[Part], Result], join: Callable[[list[Result]], New]
+    ) -> Parts[New]:
+        return LocalParts([join(each(self, function))], self.spare_bytes)
+
+    def _load(self, part: Any) -> Part:
+        return part  # type: ignore[no-any-return]
