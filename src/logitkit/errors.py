@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-IN_PARTS = "rows that are streamed from disk, or lie on Dask or a device"
+IN_PARTS = "rows that are streamed from disk or lie on Dask"
 
 _spelling: ContextVar[Callable[[int], str] | None] = ContextVar("spelling", default=None)
 # Users' text cannot hold this in a message, since `quoted` escapes it.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arguments import checked_call
-from logitkit.data.rows import Rows
+from logitkit.data.device_rows import rows_for
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Reading
 from logitkit.design.from_arrays import design_from_arrays
@@ -108,5 +108,7 @@ def objective(
     terms = design.encoding.terms()
     refuse_faulty(design.X, design.encoding.column_names, advice="")
     response, centre = design.response, np.zeros(design.X.shape[1])
-    rows = Rows(design.X, response.y, response.weights, design.offset, centre, reading.intercept)
+    rows = rows_for(design.X)(
+        design.X, response.y, response.weights, design.offset, centre, reading.intercept
+    )
     return Objective(Loss(rows), terms)

@@ -21,6 +21,7 @@ from logitkit.data.products import rough_product
 from logitkit.data.roots import gram_root
 from logitkit.data.rows import Batch, Rows, add_each
 from logitkit.data.sweeps import sweep
+from logitkit.devices import namespace, total
 from logitkit.family import BINOMIAL, Family, Multinomial, binomial
 from logitkit.matrix.dense import stack_roots
 from logitkit.typedefs import Array
@@ -80,19 +81,20 @@ class Loss:
 
     def _sums(self, coef: Array, hessian: bool) -> tuple[Any, ...]:
         rows, family = self.rows, self.family
+        coef, basis = rows.near(coef), rows.near(self.basis) if hessian else None
 
         def sums(batch: Batch) -> tuple[Any, ...]:
             loss, residual, curvature = family.row_terms(batch.scores(coef), batch.y)
             return (
-                np.add.reduce(batch.weighted(loss)),  # J = Σ loss
+                total(batch.weighted(loss)),  # J = Σ loss
                 batch.X.transposed_product(batch.weighted(residual)),  # ∇J = Σ (h - y) x
-                self._grams(batch, curvature) if hessian else 0.0,
+                self._grams(batch, curvature, basis) if hessian else 0.0,
             )
 
         has_kernel = family.coding is None or (rows.in_place and rows.offset is None)
         if not hessian and rows.compiled and has_kernel:
             return *sweep(rows, coef, family.row_function(), rows.weights, rows.offset), 0.0
-        return rows.reduce(sums, add_each)
+        return rows.reduce_near(sums, add_each)
 
     def unpinned(self, changes: Array) -> Array:
         """Sets the pinned places of a change in theta, or of several, to 0."""
@@ -123,6 +125,8 @@ class Loss:
             return float(
                 self.over_parts(lambda own: own.largest_shift(theta, step, enough), np.maximum)
             )
+        if rows.on_device and (most := self._largest_on_device(step)) < enough:
+            return most
         shift = family.spread(rough_product(rows, self.centred(step)))
         most = float(np.maximum.reduce(shift))
         if most < enough:
@@ -131,6 +135,14 @@ class Loss:
         if rows.weights is not None:
             curved &= rows.weights > 0
         return float(np.maximum.reduce(shift * curved))
+
+    def _largest_on_device(self, step: Array) -> float:
+        """Among all rows, without fetching a value for each."""
+        change, spread = self.rows.near(self.centred(step)), self.family.spread
+        xp = namespace(change)
+        return float(
+            self.rows.reduce_near(lambda b: xp.max(spread(b.X.product(change))), xp.maximum)
+        )
 
     def rough_scores(self, theta: Array) -> Array:
         """The scores of all rows, good enough to find their curvature."""
@@ -184,10 +196,10 @@ class Loss:
             coef[..., 0] += coef[..., 1:].dot(self.rows.centre)
         return coef
 
-    def _grams(self, batch: Batch, curvature: Array) -> Array:
+    def _grams(self, batch: Batch, curvature: Array, basis: Array | None) -> Array:
         if self.family.coding is None:
-            return batch.X.gram(batch.weighted(curvature), self.basis)
-        return batch.X.grams(batch.weighted(self.family.pair_weights(curvature)), self.basis)
+            return batch.X.gram(batch.weighted(curvature), basis)
+        return batch.X.grams(batch.weighted(self.family.pair_weights(curvature)), basis)
 
     def _hessian(self, grams: Array) -> Array:
         family, ridge, basis = self.family, self.ridge, self.basis

@@ -8,12 +8,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from logitkit.arguments import check_choice, checked_call
 from logitkit.design.encoding import FormulaEncoding
 from logitkit.design.response import predicted_classes
 from logitkit.design.scoring import scores
+from logitkit.devices import rows_first, total
 from logitkit.errors import InputTypeError, LogitkitWarning, counted
 from logitkit.family import log_probabilities, probabilities
 from logitkit.inference import comparison, diagnostics, effects, prediction, refusals, wald
@@ -313,7 +312,7 @@ class Model:
         self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
     ) -> Array:
         """The log odds of the event, or a score per class. Arguments are `predict_proba`'s."""
-        return self._scores(data, offset, invalid).T
+        return rows_first(self._scores(data, offset, invalid))
 
     @checked_call
     def predict_proba(self, data: Any, offset: Any = None, *, invalid: Invalid = "error") -> Array:
@@ -344,14 +343,11 @@ class Model:
         """The event's label where its probability reaches `threshold`, else the other label.
 
         Past two classes, it is the most probable one. With `invalid="nan"`, rows that cannot be
-        scored get NaN, in an array of objects.
+        scored get NaN, in an array of objects or, on a device, of floats.
         """
         z = self._scores(data, offset, invalid)
         labels = predicted_classes(probabilities(z), threshold, self.classes, self.positive)
-        if (unknown := np.isnan(np.atleast_2d(z)[0])).any():
-            labels = labels.astype(object)
-            labels[unknown] = np.nan
-        return labels
+        return labels if _is_strict(invalid) else prediction.without_unscored(labels, z)
 
     @checked_call
     def predict_interval(
@@ -368,7 +364,8 @@ class Model:
         """
         root, strict = self._results.covariance.spread().root, _is_strict(invalid)
         bounds = prediction.intervals(self._fit, self._encoding, root, level, data, offset, strict)
-        _warn_of_gaps(bounds.T[0], stacklevel=4)
+        if not strict:
+            _warn_of_gaps(rows_first(bounds[..., 0]), stacklevel=4)
         return bounds
 
     @checked_call
@@ -504,7 +501,7 @@ def _is_strict(invalid: Invalid) -> bool:
 
 
 def _warn_of_gaps(scores: Array, stacklevel: int) -> None:
-    if count := int(np.isnan(np.atleast_2d(scores)[0]).sum()):
+    if count := int(total(prediction.unscored(scores))):
         rows = f"{counted(count, 'row')} of {scores.shape[-1]:,}"
         warnings.warn(f"{rows} could not be scored and got NaN.", LogitkitWarning, stacklevel)
 

@@ -7,6 +7,7 @@ import numpy as np
 from logitkit.data.rows import Rows
 from logitkit.data.threads import map_in_order
 from logitkit.matrix import sparse_kernels
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 
@@ -15,6 +16,7 @@ class ColumnStore:
 
     def __init__(self, rows: Rows) -> None:
         self._rows, X = rows, rows.X
+        assert not isinstance(X, DeviceMatrix)
         self._parts = [] if isinstance(X, np.ndarray) else [(s.start, X[s]) for s in rows.spans()]
         self._starts, self._used = np.full(X.shape[1], -1), 0
         self._indices, self._values = np.empty(0, np.uint32), np.empty(0)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from logitkit.data.threads import map_in_order
-from logitkit.matrix import Block, Matrix
+from logitkit.matrix import Block, Matrix, is_sparse
 from logitkit.matrix.dense import Dense, add_moments, can_sweep
 from logitkit.typedefs import Array
 
@@ -64,7 +64,7 @@ class Rows:
     Only code that runs under `over_parts` or `reduce` may read the arrays with a value per row.
     """
 
-    is_parted = False
+    is_parted = on_device = False
     inflation = 1.0  # the most rows that one row of a sample stands for
     spare_bytes = sys.maxsize  # for copies
 
@@ -91,10 +91,16 @@ class Rows:
         self.trials, self.groups, self.place = trials, groups, place
         self.n_columns: int = X.shape[1] + intercept
         self._picks = picks
-        self._gathered = None
+        self._gathered: Array | None = None
         self._moments: Array | None = None
         self.last_sweep: tuple[Array, Array] | None = None  # its coefficients and their Xθ
         self._copies: dict[int, Batch] = {}
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        """Cuts the rows into tasks and batches, and decides how those are read."""
+        X, picks, place, precision = self.X, self._picks, self.place, self.precision
+        n_scores, may_compile, intercept = self.n_scores, self.may_compile, self.intercept
         if isinstance(X, np.ndarray):
             self.cells = place.cells if place else self.n_rows * self.n_columns
             task_cells = _TASK_CELLS
@@ -205,6 +211,21 @@ class Rows:
             return function(self._only)
         return self._over_batches(lambda rows: function(self.batch(rows)), combine)
 
+    def near(self, values: Any) -> Any:
+        """An array, or None, where X lies."""
+        return values
+
+    def reduce_near(
+        self,
+        function: Callable[[Batch], Result],
+        combine: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        """`reduce`, for a function that can work wherever X lies and gives arrays or a tuple.
+
+        On a device, nothing crosses to the host but the combined result.
+        """
+        return self.reduce(function, combine)
+
     def batches(self) -> Iterator[Batch]:
         """One at a time, for results that are too large to hold several of."""
         if self._only is not None:
@@ -271,6 +292,7 @@ class Rows:
     def _cut(self, rows: slice) -> Batch:
         X: Block
         if not isinstance(self.X, np.ndarray):
+            assert is_sparse(self.X)
             X = self.X[rows].centred(self.centre, self.intercept, self.compiled)
         elif self._picks is None or self._gathered is None:
             raw = self.X[rows if self._picks is None else self._picks[rows]]
@@ -293,7 +315,7 @@ def typical_row(X: Matrix, weights: Array | None) -> Array:
     As a centre this beats the mean: it costs no pass, one huge value does not move it,
     and a constant column becomes exactly zero.
     """
-    if not isinstance(X, np.ndarray):
+    if is_sparse(X):
         centre = np.zeros(X.n_columns)
         centre[X.dense_at] = typical_row(X.dense.values, weights)
         return centre
@@ -302,6 +324,8 @@ def typical_row(X: Matrix, weights: Array | None) -> Array:
     else:
         used = np.flatnonzero(weights)
         probe = X[used[:: max(len(used) // _PROBE_ROWS, 1)]]
+    if not isinstance(probe, np.ndarray):
+        return probe.median_row()
     return np.array(np.sort(probe, axis=0)[len(probe) // 2], np.float64)
 
 

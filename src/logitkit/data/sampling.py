@@ -14,7 +14,7 @@ import numpy as np
 
 from logitkit.data.parted_rows import PartedRows
 from logitkit.data.rows import Batch, Rows
-from logitkit.matrix.dense import Dense
+from logitkit.matrix import is_sparse
 from logitkit.typedefs import Array
 
 _RARE_OUTCOME_SHARE = 0.05
@@ -121,13 +121,15 @@ def _rows_other_than(usual: int, rows: Rows) -> Array:
 
 
 def _count_varying(batch: Batch) -> Array:
-    assert isinstance(batch.X, Dense)
-    counts: Array = (batch.X.values != 0).sum(axis=0, dtype=np.int32)
-    return counts
+    assert not is_sparse(batch.X)
+    return batch.X.count_nonzero()
 
 
 def _rows_off_centre(columns: Array, rows: Rows) -> Array:
-    assert isinstance(rows.X, np.ndarray)
+    if not isinstance(rows.X, np.ndarray):
+        thin, ones = rows.with_columns(columns).like(intercept=False), np.ones(len(columns))
+        sizes = thin.reduce(lambda batch: [batch.X.absolute().product(ones)])
+        return np.flatnonzero(np.concatenate(sizes))
     found = np.zeros(rows.n_rows, bool)
     height = _SCAN_CELLS // rows.n_columns + 1
     for first in range(0, rows.n_rows, height):

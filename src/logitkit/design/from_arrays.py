@@ -10,14 +10,17 @@ import numpy as np
 
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Design, Reading
+from logitkit.design.device_input import read_device_array
 from logitkit.design.encoding import ArrayEncoding
 from logitkit.design.gaps import faulty_columns
 from logitkit.design.limits import check_size
 from logitkit.design.row_inputs import RowInputs
 from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import as_column, is_table, lasting_reference, open_table
+from logitkit.devices import is_device_array
 from logitkit.errors import InputError, first_line
-from logitkit.matrix import Matrix
+from logitkit.matrix import Matrix, is_sparse
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 _CATEGORICAL_TYPES = ("CategoricalDtype", "Categorical", "Enum")  # pandas' and Polars'
@@ -68,7 +71,7 @@ def design_from_arrays(
     if keep is not None:
         X, outcome_column = X[keep], outcome_column.take(keep)
     response, outcome = inputs.response(outcome_column, name, declared)
-    if not isinstance(X, np.ndarray):
+    if is_sparse(X):
         from logitkit.design.sparse_input import with_dense_block
 
         X = with_dense_block(X)
@@ -85,6 +88,10 @@ def as_matrix(X: Any, n_columns: int = 1) -> Matrix:
             from logitkit.design.sparse_input import read_sparse
 
             return read_sparse(X, n_columns)
+        if isinstance(X, DeviceMatrix):
+            return X
+        if is_device_array(X):
+            return read_device_array(X, n_columns)
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.float64), np.nan)
     try:

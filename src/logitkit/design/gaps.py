@@ -11,6 +11,7 @@ import numpy as np
 from logitkit.design.columns import Column, Numbers
 from logitkit.errors import InputError, counted, quoted, row_number
 from logitkit.matrix import Matrix
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 ADVICE_AT_FIT = 'Fill them in, or leave those rows out with missing="drop".'
@@ -95,19 +96,36 @@ def faulty_columns(X: Matrix, names: Callable[[], Sequence[str]]) -> list[tuple[
             suspect = np.flatnonzero(~np.isfinite(X.sum(axis=0, dtype=np.float64))).tolist()
         named = names() if suspect else ()
         return [(named[j], Numbers(X[:, j])) for j in suspect]
+    if isinstance(X, DeviceMatrix):
+        return _faulty_on_device(X, names)
     found = faulty_columns(X.dense.values, lambda: np.array(names())[X.dense_at].tolist())
     bad = np.flatnonzero(~np.isfinite(X.csr.data))
     if len(bad):
-        rows, named = np.searchsorted(X.csr.indptr, bad, "right") - 1, names()
+        rows = np.searchsorted(X.csr.indptr, bad, "right") - 1
         suspects, places = np.unique(X.csr.indices[bad], return_inverse=True)
-        # The columns past those that a message names are taken together.
-        labels = [named[j] for j in suspects[:_MOST_NAMED]]
-        if len(suspects) > _MOST_NAMED:
-            labels[-1] += " and later columns"
         cells = np.zeros((min(len(suspects), _MOST_NAMED), len(X)))
         cells[np.minimum(places, _MOST_NAMED - 1), rows] = X.csr.data[bad]
-        found += zip(labels, map(Numbers, cells), strict=False)
+        found += zip(_labels(suspects, names()), map(Numbers, cells), strict=False)
     return found
+
+
+def _faulty_on_device(
+    X: DeviceMatrix, names: Callable[[], Sequence[str]]
+) -> list[tuple[str, Column]]:
+    """Only where their faults are is fetched, and not their values."""
+    if not len(suspects := np.flatnonzero(X.faults(axis=0))):
+        return []
+    labels = _labels(suspects, names())
+    groups = zip(labels, np.split(suspects, range(1, len(labels))), strict=True)
+    return [(label, Numbers(X.columns(own).faults(axis=1))) for label, own in groups]
+
+
+def _labels(suspects: Array, names: Sequence[str]) -> list[str]:
+    """The columns past those that a message names are taken together."""
+    labels = [names[j] for j in suspects[:_MOST_NAMED]]
+    if len(suspects) > _MOST_NAMED:
+        labels[-1] += " and later columns"
+    return labels
 
 
 def refuse_faulty(

@@ -12,6 +12,7 @@ import numpy as np
 from logitkit.data.rows import Rows
 from logitkit.design.classes import check_classes
 from logitkit.design.columns import Column, Numbers, positions
+from logitkit.devices import namespace, to_host
 from logitkit.errors import InputError, listed, quoted
 from logitkit.typedefs import Array, Label
 
@@ -177,9 +178,18 @@ def predicted_classes(
     if positive is None:
         if threshold != 0.5:
             raise InputError(f"threshold needs two classes, but this model has {len(classes):,}.")
-        return np.array(classes).take(probability.argmax(axis=1))
+        return labels_at(np.array(classes), namespace(probability).argmax(probability, axis=1))
     other = classes[1 - classes.index(positive)]
-    return np.array([other, positive]).take(probability >= threshold)
+    return labels_at(np.array([other, positive]), probability >= float(threshold))
+
+
+def labels_at(labels: Array, places: Array) -> Array:
+    """They lie where the places do, unless they are words, which no device holds."""
+    xp = namespace(places)
+    if xp is np or labels.dtype.kind not in "biuf":
+        return np.asarray(labels.take(to_host(places)))
+    chosen: Array = xp.take(labels, xp.astype(places, xp.int64))
+    return chosen
 
 
 def _events(column: Column, name: str, positive: Any) -> tuple[Array, Outcome]:

@@ -17,9 +17,11 @@ from logitkit.design.from_arrays import as_matrix, frame_as_matrix, side_by_side
 from logitkit.design.gaps import ADVICE_AT_PREDICTION, complete_rows, refuse_faulty
 from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import Table, is_table, open_table, per_row_numbers
+from logitkit.devices import namespace, to_host, total
 from logitkit.errors import FormulaError, InputError, counted, listed, quoted
 from logitkit.matrix import Block, Matrix
 from logitkit.matrix.blocks import as_block
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 _BATCH_CELLS = 1_000_000
@@ -28,12 +30,12 @@ _BATCH_CELLS = 1_000_000
 def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool) -> Array:
     """A row that cannot be scored is an error if `strict`, and gets NaN otherwise.
 
-    If `coef` has a row for each class, so has the result.
+    If `coef` has a row for each class, so has the result. It lies where the data does.
     """
     slopes = coef[..., int(encoding.intercept) :]
     z, offset = _applied(encoding, lambda X: _product(X, slopes), data, offset, strict)
     if encoding.intercept:
-        z += coef[..., :1]
+        z += namespace(z).asarray(coef[..., :1])
     return z if offset is None else plus_offset(z, offset)
 
 
@@ -44,8 +46,10 @@ def map_rows(
 
     def in_batches(X: Matrix) -> Array:
         width = X.size // max(len(X), 1)
-        blocks = (as_block(X[rows], encoding.intercept) for rows in _batches(len(X), width))
-        return np.concatenate(list(map(function, blocks)), axis=-1)
+        spans = X.spans(width) if isinstance(X, DeviceMatrix) else _batches(len(X), width)
+        parts = [function(as_block(X[rows], encoding.intercept)) for rows in spans]
+        joined: Array = namespace(parts[0]).concat(parts, axis=-1)
+        return joined
 
     return _applied(encoding, in_batches, data, offset, strict)
 
@@ -54,7 +58,7 @@ def plus_offset(z: Array, offset: Array | None) -> Array:
     if offset is not None:
         if z.ndim == 2:
             raise InputError("An offset needs two classes: it would move all scores alike.")
-        z += offset
+        z += namespace(z).asarray(offset)
     return z
 
 
@@ -85,10 +89,11 @@ def _applied(
         else:
             z = function(X := _array_design(encoding, data, table, strict))
             # A bad cell shows in its row's score, so good data needs no check of its own.
-            if not math.isfinite(np.add.reduce(z, None)):
+            if not math.isfinite(float(total(z))):
                 if strict:
                     refuse_faulty(X, encoding.column_names, ADVICE_AT_PREDICTION)
-                _mark_overflow(z, strict)
+                _mark_overflow(marked := to_host(z), strict)
+                z = namespace(z).asarray(marked)
     return z, _offset(encoding, offset, table, z.shape[-1], strict)
 
 

@@ -15,7 +15,9 @@ import numpy as np
 from logitkit.arguments import as_path
 from logitkit.design.columns import Column, Levels, Numbers, tidy
 from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.devices import to_host
 from logitkit.errors import InputError, LogitkitWarning, counted, listed, quoted, suggestion
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
@@ -144,6 +146,8 @@ def _folded(name: str) -> str:
 
 def is_table(data: Any) -> bool:
     """Whether `data` has named columns, or is the path of a file."""
+    if isinstance(data, DeviceMatrix):  # its `columns` is a method
+        return False
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
     if hasattr(data, "tocsr"):  # one of SciPy's formats is a dict
@@ -251,7 +255,7 @@ def plain_array(values: Any, name: str) -> Array | None:
     ):
         return None
     try:
-        array = np.asarray(values)
+        array = np.asarray(to_host(values))
     except ValueError:
         array = np.empty(())
     if array.ndim == 2 and array.shape[1] == 1:

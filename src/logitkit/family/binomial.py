@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.devices import namespace
 from logitkit.typedefs import Array
 
 # g' = g(1 - g) is largest at z = 0.
@@ -18,35 +19,41 @@ MAX_CURVATURE = 0.25
 
 def decay(z: Any) -> Any:
     """e^-|z|."""
-    return np.exp(-np.abs(z))
+    xp = namespace(z)
+    return xp.exp(-xp.abs(z))
 
 
 def log1p(small: Any) -> Any:
     """ln(1 + small), for values from 0 to 1."""
-    return np.log1p(small)
+    return namespace(small).log1p(small)
+
+
+def copysign(size: Any, z: Any) -> Any:
+    return namespace(z).copysign(size, z)
 
 
 def sigmoid(z: Array) -> Array:
     """h = g(z) = 1 / (1 + e^-z)."""
-    h: Array = np.exp(np.minimum(z, 0.0)) / (1.0 + decay(z))
+    xp = namespace(z)
+    h: Array = xp.exp(xp.minimum(z, 0.0)) / (1.0 + decay(z))
     return h
 
 
 def log_sigmoid(z: Array) -> Array:
     """ln h, accurate where h itself rounds to 0 or 1."""
-    log_h: Array = np.minimum(z, 0.0) - log1p(decay(z))
+    log_h: Array = namespace(z).minimum(z, 0.0) - log1p(decay(z))
     return log_h
 
 
 def row_terms(z: Any, y: Any) -> tuple[Any, Any, Any]:
     """Per row: the loss -[y ln h + (1 - y) ln(1 - h)], the residual h - y, and h(1 - h).
 
-    Runs on arrays under NumPy, and on single numbers inside the compiled kernel.
+    Runs on arrays, of NumPy or on a device, and on single numbers inside the compiled kernel.
     """
     small = decay(z)
     tail = small / (1.0 + small)  # min(h, 1 - h)
-    miss = np.copysign(0.5, z) + 0.5 - y  # h rounded to 0 or 1, minus y
-    return log1p(small) + miss * z, miss - np.copysign(tail, z), tail * (1.0 - tail)
+    miss = copysign(0.5, z) + 0.5 - y  # h rounded to 0 or 1, minus y
+    return log1p(small) + miss * z, miss - copysign(tail, z), tail * (1.0 - tail)
 
 
 class Binomial:
@@ -97,7 +104,7 @@ class Binomial:
         return offsets
 
     def spread(self, scores: Array) -> Array:
-        sizes: Array = np.abs(scores)
+        sizes: Array = abs(scores)
         return sizes
 
     def lead(self, scores: Array) -> Array:

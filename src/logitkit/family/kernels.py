@@ -56,6 +56,16 @@ def _log1p(small: Any) -> Callable[[float], float]:
     return series
 
 
+@overload(binomial.copysign, jit_options=_IN_ORDER, strict=False)  # type: ignore[untyped-decorator]
+def _copysign(size: Any, z: Any) -> Callable[[float, float], float]:
+    return lambda size, z: np.copysign(size, z)
+
+
+@overload(multinomial.log1p, jit_options=_IN_ORDER, strict=False)  # type: ignore[untyped-decorator]
+def _log1p_of_any(rest: Any) -> Callable[[float], float]:
+    return lambda rest: np.log1p(rest)
+
+
 register_jitable(**_IN_ORDER)(binomial.row_terms)
 register_jitable(**_IN_ORDER)(multinomial.own_terms)
 

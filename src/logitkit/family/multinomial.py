@@ -10,22 +10,30 @@ from typing import Any, Literal
 
 import numpy as np
 
+from logitkit.devices import Device, namespace
 from logitkit.typedefs import Array
 
 
 def log_softmax(scores: Array) -> Array:
-    gaps = scores - scores.max(axis=0)
+    xp = namespace(scores)
+    gaps = scores - xp.max(scores, axis=0)
     is_top = gaps == 0
-    rest = np.where(is_top, 0.0, np.exp(gaps)).sum(axis=0) + (is_top.sum(axis=0) - 1)
-    log_h: Array = gaps - np.log1p(rest)
+    rest = xp.sum(xp.where(is_top, 0.0, xp.exp(gaps)), axis=0) + (xp.sum(is_top, axis=0) - 1)
+    log_h: Array = gaps - log1p(rest)
     return log_h
 
 
 def softmax(scores: Array) -> Array:
     """hₖ = e^zₖ / Σ e^z."""
-    h: Array = np.exp(scores - scores.max(axis=0))
-    h /= h.sum(axis=0)
+    xp = namespace(scores)
+    h: Array = xp.exp(scores - xp.max(scores, axis=0))
+    h /= xp.sum(h, axis=0)
     return h
+
+
+def log1p(rest: Any) -> Any:
+    """ln(1 + rest). Unlike the binomial one, it is for any size when it is compiled."""
+    return namespace(rest).log1p(rest)
 
 
 def own_terms(gap: Any, own: Any, others: Any) -> tuple[Any, Any]:
@@ -33,7 +41,38 @@ def own_terms(gap: Any, own: Any, others: Any) -> tuple[Any, Any]:
 
     The largest score has been made 0, and `others` is the sum of e^z over the other classes.
     """
-    return np.log1p(others + (own - 1.0)) - gap, 1.0 / (own + others)
+    return log1p(others + (own - 1.0)) - gap, 1.0 / (own + others)
+
+
+class _OwnByPlace:
+    """Each row's own class, among values with a row per class."""
+
+    def __init__(self, y: Array) -> None:
+        self._at = (y.astype(np.intp), np.arange(len(y)))
+
+    def of(self, values: Array) -> Array:
+        own: Array = values[self._at]
+        return own
+
+    def replaced(self, values: Array, own: Any, overwrite: bool = True) -> Array:
+        values = values if overwrite else values.copy()
+        values[self._at] = own
+        return values
+
+
+class _OwnByMask:
+    """The same on a device, since the array API cannot assign at given places."""
+
+    def __init__(self, xp: Device, y: Array, n_classes: int) -> None:
+        self._xp, self._is_own = xp, xp.arange(n_classes, xp.float64)[:, None] == y
+
+    def of(self, values: Array) -> Array:
+        own: Array = self._xp.sum(self._xp.where(self._is_own, values, 0.0), axis=0)
+        return own
+
+    def replaced(self, values: Array, own: Any, overwrite: bool = True) -> Array:
+        replaced: Array = self._xp.where(self._is_own, own, values)
+        return replaced
 
 
 class Multinomial:
@@ -62,18 +101,18 @@ class Multinomial:
 
     def row_terms(self, scores: Array, y: Array) -> tuple[Array, Array, Array]:
         """Per row: the loss, the residuals h - y, and h."""
-        at = (y.astype(np.intp), np.arange(len(y)))
-        h = scores - scores.max(axis=0)
-        gap = h[at]
-        np.exp(h, out=h)
-        own = h[at]
-        h[at] = 0.0
-        others = h.sum(axis=0)
+        xp = namespace(scores)
+        at = _OwnByPlace(y) if xp is np else _OwnByMask(xp, y, self.n_classes)
+        h = scores - xp.max(scores, axis=0)
+        gap = at.of(h)
+        h = xp.exp(h, out=h)
+        own = at.of(h)
+        h = at.replaced(h, 0.0)
+        others = xp.sum(h, axis=0)
         loss, inverse = own_terms(gap, own, others)
         h *= inverse
-        residual = h.copy()
-        residual[at], h[at] = -others * inverse, own * inverse
-        return loss, residual, h
+        residual = at.replaced(h, -others * inverse, overwrite=False)
+        return loss, residual, at.replaced(h, own * inverse)
 
     def row_function(self) -> Any:
         """The loss and residuals of `row_terms`, compiled."""
@@ -92,7 +131,7 @@ class Multinomial:
         return variances
 
     def hessian_times(self, h: Array, change: Array) -> Array:
-        product: Array = h * (change - np.einsum("ki,ki->i", h, change))
+        product: Array = h * (change - namespace(h).einsum("ki,ki->i", h, change))
         return product
 
     def curvature_slope(self, scores: Array, forms: Array) -> Array:
@@ -103,7 +142,8 @@ class Multinomial:
 
     def pair_weights(self, h: Array) -> Array:
         """The curvature of each pair in each row."""
-        weights: Array = h[self.first] * h[self.second]
+        xp = namespace(h)
+        weights: Array = xp.take(h, self.first, axis=0) * xp.take(h, self.second, axis=0)
         return weights
 
     def pair_margins(self, scores: Array) -> Array:
@@ -123,7 +163,8 @@ class Multinomial:
 
     def spread(self, scores: Array) -> Array:
         """The largest difference between two of a row's scores."""
-        spread: Array = np.ptp(scores, axis=0)
+        xp = namespace(scores)
+        spread: Array = xp.max(scores, axis=0) - xp.min(scores, axis=0)
         return spread
 
     def lead(self, scores: Array) -> Array:

@@ -12,11 +12,13 @@ from logitkit import progress
 from logitkit.data.threads import map_in_order
 from logitkit.design.design import Design
 from logitkit.design.response import reweighted
+from logitkit.devices import namespace, to_host
 from logitkit.errors import InputError, LogitkitError, quoted
 from logitkit.fitting.folds import Fold, Part
 from logitkit.fitting.options import Options
 from logitkit.fitting.path.tracing import trace
 from logitkit.fitting.problem import Problem, pose
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 Item = TypeVar("Item")
@@ -52,7 +54,8 @@ def each_fold(
     """`map`, on threads where one fit cannot keep them all busy. An error names its fold."""
     X = design.X
     is_tall = isinstance(X, np.ndarray) and len(X) > 20 * X.shape[1]
-    side_by_side = X.size > _THREADED_CELLS and not is_tall and design.relearn is None
+    is_busy = is_tall or isinstance(X, DeviceMatrix)
+    side_by_side = X.size > _THREADED_CELLS and not is_busy and design.relearn is None
     results = map_in_order(function, folds) if side_by_side else map(function, folds)
     for done in range(len(folds)):
         progress.report("Cross-validating", done, len(folds))
@@ -88,14 +91,20 @@ def summed_losses(problem: Problem, coefs: Array, part: Part) -> Array:
     used = np.flatnonzero(flat[:, skip:].any(axis=0))
     slopes, rows = flat[:, used + skip], np.flatnonzero(part.weights)
     height = _CHUNK_CELLS // (len(flat) + len(used) * isinstance(X, np.ndarray)) + 1
-    totals = np.zeros(len(coefs))
+    if isinstance(X, DeviceMatrix):
+        height = X.tile_height(2 * len(flat))
+    totals, near = np.zeros(len(coefs)), problem.rows.near
     for first in range(0, len(rows), height):
         chosen = rows[first : first + height]
         if isinstance(X, np.ndarray):
             scores = slopes @ X[np.ix_(chosen, used)].T
         else:
             scores = X[chosen].columns(used).product(slopes)
-        scores += flat[:, :1] * skip + (0.0 if offset is None else offset[chosen])
-        for i, own in enumerate(scores.reshape(*coefs.shape[:-1], -1)):
-            totals[i] += family.row_terms(own, part.y[chosen])[0].dot(part.weights[chosen])
+        scores += near(flat[:, :1] * skip)
+        if offset is not None:
+            scores += near(offset[chosen])
+        xp, y, weights = namespace(scores), near(part.y[chosen]), near(part.weights[chosen])
+        scores = xp.reshape(scores, (*coefs.shape[:-1], -1))
+        losses = [family.row_terms(scores[i, ...], y)[0] @ weights for i in range(len(coefs))]
+        totals += losses if xp is np else to_host(xp.stack(losses))
     return totals

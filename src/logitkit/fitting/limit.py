@@ -8,12 +8,13 @@ import numpy as np
 
 from logitkit.data.rows import Batch
 from logitkit.design.response import Weighting, observations
+from logitkit.devices import namespace
 from logitkit.fitting.aliasing import raw_directions
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.record import Limit, less_reference, with_reference
 from logitkit.fitting.separation import AT_THE_LIMIT
 from logitkit.loss import Loss
-from logitkit.matrix import Block
+from logitkit.matrix import Block, is_sparse
 from logitkit.typedefs import Array
 
 
@@ -43,10 +44,12 @@ def limit_scores(X: Block, limit: Limit) -> Array:
     """Where the direction decides, a score is ±AT_THE_LIMIT."""
     scores = X.product(with_reference(limit.finite))
     pull, size = pull_of(X, limit.direction)
+    xp = namespace(scores)
     if scores.ndim == 2:
-        pull -= pull.max(axis=0)
-    is_decided = np.abs(pull) > limit.tolerance * size
-    return np.where(is_decided, np.copysign(AT_THE_LIMIT, pull), scores)
+        pull -= xp.max(pull, axis=0)
+    is_decided = abs(pull) > limit.tolerance * size
+    limits: Array = xp.where(is_decided, xp.copysign(AT_THE_LIMIT, pull), scores)
+    return limits
 
 
 def pull_of(X: Block, direction: Array) -> tuple[Array, Array]:
@@ -71,7 +74,7 @@ def _tolerance(loss: Loss, direction: Array) -> float:
     # Only the columns that it moves matter, and as new rows will have them: not centred.
     skip, rows = int(loss.rows.intercept), loss.rows
     moving = np.flatnonzero(np.atleast_2d(direction)[:, skip:].any(axis=0))
-    if isinstance(rows.X, np.ndarray) and 4 * len(moving) < rows.n_columns:
+    if not is_sparse(rows.X) and 4 * len(moving) < rows.n_columns:
         rows, direction = rows.with_columns(moving), direction[..., [*range(skip), *moving + skip]]
     if rows.centre.any():
         rows = rows.like(centre=0 * rows.centre)

@@ -7,6 +7,7 @@ import numpy as np
 from logitkit.design.limits import MAX_UNPENALISED
 from logitkit.fitting.sampled import fit_with_guide, is_worth_a_guide
 from logitkit.loss import Loss
+from logitkit.matrix import is_sparse
 from logitkit.solvers.loop import (
     NO_ROW_WRONG,
     PROMISED_ERROR,
@@ -59,7 +60,7 @@ def needs_products(loss: Loss) -> bool:
     rows = loss.rows
     if loss.ridge is None or loss.basis is not None or rows.n_columns <= _NARROW:
         return False
-    if isinstance(rows.X, np.ndarray):
+    if not is_sparse(rows.X):
         return rows.n_columns > min(rows.n_rows / 2, _WIDE)
     # A factor's own block of a binomial Hessian is diagonal, and costs nothing to factor.
     shared = rows.n_columns - len(rows.X.exclusive) * (rows.n_scores == 1)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
+from logitkit.data.device_rows import rows_for
 from logitkit.data.rows import SMALL_CELLS, Rows, typical_row
 from logitkit.design.design import Design
 from logitkit.design.limits import check_size
@@ -19,7 +20,7 @@ from logitkit.fitting.options import Options
 from logitkit.fitting.record import Alias
 from logitkit.fitting.row_space import RowSpace, suits_row_space
 from logitkit.loss import Loss
-from logitkit.matrix import Matrix
+from logitkit.matrix import Matrix, is_sparse
 from logitkit.penalty import Penalty
 from logitkit.solvers.loop import State, Status, run
 from logitkit.solvers.newton import newton
@@ -92,11 +93,9 @@ def pose(design: Design, options: Options, penalised: bool) -> Problem:
         return _posed(design, X, None)
     factors = read_penalty_factors(options.penalty_factor, design)
     bounds, columns = read_bounds(options.bounds, design), None
-    is_sparse = not (isinstance(X, np.ndarray) or design.pieces)
-    if penalised and is_sparse and 4 * X.shape[1] > X.size:
+    if penalised and is_sparse(X) and not design.pieces and 4 * X.shape[1] > X.size:
         needed = (bounds[0] > 0) | (bounds[1] < 0)
         needed[: int(intercept) + 1] = True
-        assert not isinstance(X, np.ndarray)
         needed[int(intercept) :] |= X.used_columns()
         if needed.mean() < 0.75:
             columns = np.flatnonzero(needed)
@@ -119,7 +118,7 @@ def _posed(design: Design, X: Matrix, columns: Array | None) -> Problem:
     ):
         X = X.astype(np.float64)
     centre = typical_row(X, response.weights) if intercept else np.zeros(X.shape[1])
-    rows = Rows(
+    rows = rows_for(X)(
         X, response.y, response.weights, design.offset, centre, intercept,
         n_scores=n_scores, may_compile=design.may_compile, trials=response.trials,
     )  # fmt: skip

@@ -19,6 +19,7 @@ from logitkit.data.threads import map_in_order
 from logitkit.errors import ConvergenceError, NonFiniteError
 from logitkit.fitting.optimum import find_optimum
 from logitkit.loss import Loss
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.solvers.loop import State
 from logitkit.typedefs import Array
 
@@ -29,7 +30,9 @@ _TILE_COLUMNS = 1024
 def suits_row_space(loss: Loss) -> bool:
     rows = loss.rows
     most = _MOST_DENSE_ROWS if isinstance(rows.X, np.ndarray) else _MOST_SPARSE_ROWS
-    is_wide = rows.n_rows <= min(most, rows.n_columns / 3) and not (rows.is_small or rows.is_parted)
+    if rows.is_small or rows.is_parted or rows.on_device:
+        return False
+    is_wide = rows.n_rows <= min(most, rows.n_columns / 3)
     return is_wide and loss.ridge is not None and bool(loss.ridge[int(rows.intercept) :].all())
 
 
@@ -73,6 +76,7 @@ class RowSpace:
 def _row_products(rows: Rows, scales: Array) -> Array:
     """ZZᵀ, where Z is the centred X with its columns multiplied by `scales`."""
     X = rows.X
+    assert not isinstance(X, DeviceMatrix)
     dense, at = (
         (X, np.arange(X.shape[1])) if isinstance(X, np.ndarray) else (X.dense.values, X.dense_at)
     )

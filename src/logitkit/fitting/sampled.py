@@ -11,6 +11,7 @@ import numpy as np
 from logitkit.data.rows import Rows
 from logitkit.data.sampling import Stratum, draw, rare_strata
 from logitkit.loss import Loss
+from logitkit.matrix import is_sparse
 from logitkit.solvers.loop import PROMISED_ERROR, Solution, Status, run
 from logitkit.solvers.quasi_newton import ClassGuide, Guide, quasi_newton
 from logitkit.typedefs import Array
@@ -25,19 +26,20 @@ _SPARE_BYTES = 50_000_000
 def is_worth_a_guide(loss: Loss, n_coefficients: int) -> bool:
     """Whether a few exact Hessians would cost more than setting a guide up."""
     rows = loss.rows
-    if not isinstance(rows.X, np.ndarray):
+    if is_sparse(rows.X):
         return rows.compiled or n_coefficients > 300
     return rows.n_rows * (n_coefficients**2 + 400) > 40_000_000 / rows.n_scores
 
 
 def fit_with_guide(loss: Loss, start: Array) -> Solution:
     """CONVERGED is a proof. With any other status, `theta` may still be a good start."""
-    is_dense, has_classes = isinstance(loss.rows.X, np.ndarray), loss.rows.n_scores > 1
+    is_dense, has_classes = not is_sparse(loss.rows.X), loss.rows.n_scores > 1
     if not (is_dense or has_classes):  # a sample would miss most of a sparse column
         return run(quasi_newton(loss, Guide(loss, 1.0, np.float64), start), _MAX_STEPS)
     solution = Solution(start, np.inf, Status.ILL_CONDITIONED, 0)
     # A basis is there to recover digits, which float32 would already have lost.
-    for precision in (np.float32, np.float64) if is_dense and loss.basis is None else (np.float64,):
+    may_round = is_dense and loss.basis is None and not loss.rows.on_device
+    for precision in (np.float32, np.float64) if may_round else (np.float64,):
         if solution.status in (Status.ILL_CONDITIONED, Status.NOT_FINITE):
             solution = (_fit_classes if has_classes else _fit_at)(precision, loss, start)
     return solution
@@ -45,7 +47,7 @@ def fit_with_guide(loss: Loss, start: Array) -> Solution:
 
 def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
     rows, guide = loss.rows, ClassGuide(loss, 1.0, np.float64)
-    if isinstance(rows.X, np.ndarray):
+    if not is_sparse(rows.X):
         wanted = max(90 * rows.n_columns, rows.n_rows // 8, 2000)
         size = min(wanted, _affordable(rows, precision))
         sample = draw(rows, size, [], precision)
@@ -60,7 +62,7 @@ def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
 
 def _affordable(rows: Rows, precision: Any) -> int:
     """The most rows that a sample may copy."""
-    assert isinstance(rows.X, np.ndarray)
+    assert not is_sparse(rows.X)
     row_bytes = (rows.n_columns + 8 * (rows.n_scores - 1)) * np.dtype(precision).itemsize
     eighth = rows.n_rows * rows.X.shape[1] * rows.X.itemsize // 8
     spare = min(eighth + _SPARE_BYTES, rows.spare_bytes // 4)  # a part's sample is copied again

@@ -31,6 +31,7 @@ class Curvature:
 
     def __init__(self, loss: Loss, theta: Array) -> None:
         self.loss, self._rows, self._family, self._theta = loss, loss.rows, loss.family, theta
+        self._sent: Array | None = None
         if loss.rows.is_parted:
             return
         scores = loss.rough_scores(theta)
@@ -88,13 +89,20 @@ class Curvature:
         if rows.in_place:
             per_row = self._family.hessian_times(self._state, rough_product(rows, change))
             return rough_transposed_product(rows, self._weighted(per_row))
+        change = rows.near(change)
 
         def of_batch(batch: Batch) -> Array:
-            state = self._state[..., batch.rows]
+            state = self._near_state[..., batch.rows]
             per_row = self._family.hessian_times(state, batch.X.product(change))
             return batch.X.transposed_product(batch.weighted(per_row))
 
-        return rows.reduce(of_batch)
+        return rows.reduce_near(of_batch)
+
+    @property
+    def _near_state(self) -> Array:
+        if self._sent is None:
+            self._sent = self._rows.near(self._state)
+        return self._sent
 
     def between_scores(self) -> Array:
         """A matrix A for which sizes[i] · A is near row i's Hessian in the solver's scores."""

@@ -17,6 +17,7 @@ from logitkit.design.design import Design
 from logitkit.design.encoding import FormulaEncoding
 from logitkit.design.gaps import ADVICE_ON_CLUSTERS, complete_rows
 from logitkit.design.row_inputs import group_numbers
+from logitkit.devices import to_host
 from logitkit.errors import InferenceError
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.record import Fit
@@ -171,7 +172,7 @@ def _in_clusters(rows: Rows, design: Design, source: Any) -> Rows:
         assert isinstance(rows, PartedRows)
         return rows.on(design.pieces.regrouped(source))
     kept, n_fitted = design.kept_rows, len(design.response.y)
-    if kept is None or (not isinstance(source, str) and np.size(source) == n_fitted):
+    if kept is None or (not isinstance(source, str) and np.size(to_host(source)) == n_fitted):
         clusters = group_numbers(source, "cluster", design.table, n_fitted)
     else:
         clusters = group_numbers(source, "cluster", design.table, len(kept))[kept]

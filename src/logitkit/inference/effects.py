@@ -18,6 +18,7 @@ from logitkit.design.response import check_weights
 from logitkit.design.scoring import new_rows
 from logitkit.design.tables import as_column, as_numbers, per_row_numbers
 from logitkit.design.varying import Change
+from logitkit.devices import to_host
 from logitkit.errors import InferenceError, InputError, listed, quoted, suggestion
 from logitkit.family.binomial import sigmoid
 from logitkit.inference import wald
@@ -133,7 +134,7 @@ def _labelled(results: Results, heading: str, labels: list[Any]) -> dict[str, li
 def _column_of(X: Matrix, place: int) -> Array:
     if isinstance(X, np.ndarray):
         return X[:, place]
-    return X.product(np.eye(1, X.n_columns, place)[0])
+    return np.asarray(to_host(X.product(np.eye(1, X.shape[1], place)[0])))
 
 
 def _numbers(grid: Any, variable: str, column: Column, weights: Array) -> list[Any]:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit import progress
-from logitkit.data.rows import Batch, Rows, add_each
+from logitkit.data.device_rows import rows_for
+from logitkit.data.rows import Batch, add_each
 from logitkit.design.columns import Column
 from logitkit.design.encoding import Encoding, FormulaEncoding
 from logitkit.design.varying import Change, Slope, Varying
@@ -43,7 +44,7 @@ class Averages:
         self._n_classes = len(np.atleast_2d(self._coef))
         self._root = None if root is None else by_class(fit, root).reshape(len(root), -1)
         shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
-        self.rows = Rows(
+        self.rows = rows_for(X)(
             X, shares, shares, offset, np.zeros(X.shape[1]), encoding.intercept,
             n_scores=self._n_classes, may_compile=False,
         )  # fmt: skip

@@ -9,6 +9,7 @@ import numpy as np
 
 from logitkit.design.encoding import Encoding
 from logitkit.design.scoring import map_rows, plus_offset
+from logitkit.devices import namespace, rows_first, to_host, total
 from logitkit.family.binomial import sigmoid
 from logitkit.family.multinomial import softmax
 from logitkit.fitting.limit import limit_scores, pull_of
@@ -29,7 +30,24 @@ def scores_of(fit: Fit, X: Block, coef: Array) -> Array:
 def separated_scores(fit: Fit, encoding: Encoding, data: Any, offset: Any, strict: bool) -> Array:
     coef = fit.scoring_coef()
     z, offset = map_rows(encoding, lambda X: scores_of(fit, X, coef), data, offset, strict)
-    return plus_offset(np.where(np.abs(z) == AT_THE_LIMIT, np.copysign(math.inf, z), z), offset)
+    xp = namespace(z)
+    return plus_offset(xp.where(abs(z) == AT_THE_LIMIT, xp.copysign(math.inf, z), z), offset)
+
+
+def unscored(scores: Array) -> Array:
+    """Which rows have NaN for scores."""
+    gaps: Array = namespace(scores).isnan(scores if scores.ndim == 1 else scores[0, :])
+    return gaps
+
+
+def without_unscored(labels: Array, scores: Array) -> Array:
+    """With NaN for those rows, if there are any."""
+    if not int(total(gaps := unscored(scores))):
+        return labels
+    if isinstance(labels, np.ndarray):
+        return np.where(to_host(gaps), math.nan, labels.astype(object))
+    marked: Array = namespace(labels).where(gaps, math.nan, labels)
+    return marked
 
 
 def idle_direction(fit: Fit, encoding: Encoding) -> Array:
@@ -50,7 +68,8 @@ def idle_direction(fit: Fit, encoding: Encoding) -> Array:
 
 def is_moved(pull: Array, size: Array) -> Array:
     """By the idle direction, beyond the accuracy of an alias."""
-    return np.asarray(np.abs(pull) > 1e-6 * size + 1e-9)
+    moved: Array = abs(pull) > 1e-6 * size + 1e-9
+    return moved
 
 
 def intervals(
@@ -62,30 +81,42 @@ def intervals(
 
     def log_odds_and_errors(X: Block) -> Array:
         z, variances = scores_of(fit, X, coef), row_forms(X, root)
+        xp = namespace(z)
         if z.ndim == 2:
             z, variances = _against_the_rest(z, variances)
         if idle.any():
-            variances[..., is_moved(*pull_of(X, idle))] = AT_THE_LIMIT
-        return np.array([z, np.sqrt(np.maximum(variances, 0.0))])
+            variances = xp.where(is_moved(*pull_of(X, idle)), AT_THE_LIMIT, variances)
+        both: Array = xp.stack([z, xp.sqrt(xp.maximum(variances, 0.0))])
+        return both
 
-    (z, se), offset = map_rows(encoding, log_odds_and_errors, data, offset, strict)
-    z = plus_offset(z, offset).T
-    bounds = sigmoid(z[..., None] + reach * se.T[..., None] * np.array([-1.0, 1.0]))
-    bounds[np.abs(z) > AT_THE_LIMIT / 2] = 0.0, 1.0
-    return bounds
+    both, offset = map_rows(encoding, log_odds_and_errors, data, offset, strict)
+    xp = namespace(both)
+    z, se = (
+        rows_first(own)[..., None] for own in (plus_offset(both[0, ...], offset), both[1, ...])
+    )
+    bounds = sigmoid(z + float(reach) * se * xp.asarray(np.array([-1.0, 1.0])))
+    widened: Array = xp.where(abs(z) > AT_THE_LIMIT / 2, np.array([0.0, 1.0]), bounds)
+    return widened
 
 
 def log_odds_against_the_rest(scores: Array, k: int) -> Array:
-    others = np.delete(scores, k, axis=0)
-    top = others.max(axis=0)
-    return np.asarray(scores[k] - top - np.log(np.exp(others - top).sum(axis=0)))
+    xp, others = namespace(scores), _others(scores, k)
+    top = xp.max(others, axis=0)
+    log_odds: Array = scores[k, :] - top - xp.log(xp.sum(xp.exp(others - top), axis=0))
+    return log_odds
+
+
+def _others(scores: Array, k: int) -> Array:
+    others: Array = namespace(scores).concat([scores[:k, :], scores[k + 1 :, :]])
+    return others
 
 
 def _against_the_rest(scores: Array, covariances: Array) -> tuple[Array, Array]:
     """The log odds of each class against all others, and their variances."""
-    log_odds, variances = np.empty((2, *scores.shape))
-    for k in range(len(scores)):
-        log_odds[k] = log_odds_against_the_rest(scores, k)
-        gradient = np.insert(-softmax(np.delete(scores, k, axis=0)), k, 1.0, axis=0)
-        variances[k] = np.einsum("ki,kli,li->i", gradient, covariances, gradient)
-    return log_odds, variances
+    xp, log_odds, variances = namespace(scores), [], []
+    for k in range(scores.shape[0]):
+        log_odds.append(log_odds_against_the_rest(scores, k))
+        rest = -softmax(_others(scores, k))
+        gradient = xp.concat([rest[:k, :], xp.ones_like(rest[:1, :]), rest[k:, :]])
+        variances.append(xp.einsum("ki,kli,li->i", gradient, covariances, gradient))
+    return xp.stack(log_odds), xp.stack(variances)

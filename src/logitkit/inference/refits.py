@@ -95,7 +95,7 @@ class Refits:
     ) -> list[Result]:
         """Refits are independent, so threads can share them out if they are not tiny."""
         results: list[Result] = []
-        is_serial = self._is_tiny or self.near.loss.rows.is_parted
+        is_serial = self._is_tiny or (rows := self.near.loss.rows).is_parted or rows.on_device
         for result in (map if is_serial else map_in_order)(function, items):
             results.append(result)
             progress.report(stage, len(results), len(items))

@@ -3,10 +3,19 @@
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from logitkit.matrix.dense import Dense
+    from logitkit.matrix.device import DeviceMatrix
+    from logitkit.matrix.device_tile import Tile
     from logitkit.matrix.sparse import Sparse
     from logitkit.typedefs import Array
 
 # A whole design, as the user gave it, and a centred batch of one.
-Matrix: TypeAlias = "Array | Sparse"
-Block: TypeAlias = "Dense | Sparse"
+Matrix: TypeAlias = "Array | Sparse | DeviceMatrix"
+Block: TypeAlias = "Dense | Sparse | Tile"
+
+
+def is_sparse(X: "Matrix | Block") -> "TypeIs[Sparse]":
+    """Without importing `Sparse`, which loads SciPy's sparse matrices."""
+    return hasattr(X, "dense_at")

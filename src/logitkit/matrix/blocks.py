@@ -1,13 +1,15 @@
-"""What is done alike to dense and sparse batches."""
+"""What is done alike to dense and sparse batches, and to tiles on a device."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from logitkit.matrix import Block, Matrix
 from logitkit.matrix.dense import TINY_PRODUCT, Dense
+from logitkit.matrix.device import DeviceMatrix
+from logitkit.matrix.device_tile import Tile
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ def as_block(X: Matrix, intercept: bool) -> Block:
     """A few rows as they are, after a column of ones if there is an intercept."""
     if isinstance(X, np.ndarray):
         return Dense.centred(X, np.zeros(X.shape[1]), intercept, np.float64)
+    if isinstance(X, DeviceMatrix):
+        return X.as_tile(intercept)
     return X.centred(np.zeros(X.shape[1]), intercept, compiled=False)
 
 
@@ -29,6 +33,9 @@ def row_forms(X: Block, root: Array) -> Array:
 
     With a row per class in each row of `root`, the result is classes × classes × rows.
     """
+    pattern = "ji,ji->i" if root.ndim == 2 else "jki,jli->kli"
+    if isinstance(X, Tile):
+        return X.delivered(_forms_on_device(X.fetching(False), root, pattern))
     if not isinstance(X, Dense) and root.ndim == 2 and len(X) > len(root):
         width = int(np.diff(X.starts).max())
         if 0 < _LOOKUP_COST * width * (width + len(X.dense_at)) < X.size / len(X) * len(root):
@@ -40,9 +47,19 @@ def row_forms(X: Block, root: Array) -> Array:
     for first in range(0, len(X), height):
         part = X if len(X) <= height else X[first : first + height]
         scores = part.product(flat).reshape(*root.shape[:-1], -1)
-        pattern = "ji,ji->i" if root.ndim == 2 else "jki,jli->kli"
         forms[..., first : first + height] = np.einsum(pattern, scores, scores)
     return forms
+
+
+def _forms_on_device(X: Tile, root: Array, pattern: str) -> Any:
+    """In pieces whose scores take about as much room as the tile."""
+    xp, flat = X.xp, X.xp.floats(root.reshape(-1, root.shape[-1]))
+    height, forms = len(X) * root.shape[-1] ** 2 // max(root.size, 1) + 64, []
+    for first in range(0, len(X) or 1, height):
+        part = X[first : first + height]
+        scores = xp.reshape(part.product(flat), (*root.shape[:-1], len(part)))
+        forms.append(xp.einsum(pattern, scores, scores))
+    return xp.concat(forms, axis=-1)
 
 
 def _forms_by_lookup(X: Sparse, root: Array, width: int) -> Array:
@@ -62,6 +79,8 @@ def _forms_by_lookup(X: Sparse, root: Array, width: int) -> Array:
 
 def group_sums(X: Block, per_row: Array, groups: Array) -> Array:
     """Xᵀr over the rows of each group. Groups are numbered from 0."""
+    if isinstance(X, Tile):
+        return X.group_sums(per_row, groups)
     from scipy.sparse import csc_array
 
     members = csc_array((per_row, groups, np.arange(len(groups) + 1)))

@@ -100,6 +100,11 @@ class Dense:
         squares = np.square(values, dtype=np.float64)
         return np.array([weights.dot(values), weights.dot(squares), np.sqrt(squares.max(axis=0))])
 
+    def count_nonzero(self) -> Array:
+        """In each column."""
+        counts: Array = (self.values != 0).sum(axis=0, dtype=np.int32)
+        return counts
+
     def _weighted(self, weights: Array, basis: Array | None) -> Array:
         # The basis is applied before squaring, or it could not repair the conditioning.
         values = self.values if basis is None else self.values.dot(basis)

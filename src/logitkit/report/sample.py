@@ -12,12 +12,14 @@ from logitkit.design.columns import Column
 from logitkit.design.design import Design
 from logitkit.design.encoding import FormulaEncoding
 from logitkit.design.scoring import new_rows
+from logitkit.devices import to_host
 from logitkit.inference.effects import Population
 from logitkit.inference.evaluation.given import Given, design_of, some_rows
 from logitkit.inference.evaluation.record import Evaluation
 from logitkit.inference.prevalence import population_weights
 from logitkit.inference.results import Results
-from logitkit.matrix import Matrix
+from logitkit.matrix import Matrix, is_sparse
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 MOST_ROWS = 5000
@@ -34,6 +36,8 @@ class Sample:
     def design_columns(self, places: Array) -> Array:
         if isinstance(self.X, np.ndarray):
             return self.X[:, places].astype(np.float64)
+        if isinstance(self.X, DeviceMatrix):
+            return np.asarray(to_host(self.X.columns(places).as_tile(False).slopes))
         return np.asarray(_as_scipy(self.X.columns(places)).toarray())
 
     def quantiles(self, values: Array, shares: Any, among: Array | slice = slice(None)) -> Array:
@@ -75,7 +79,7 @@ def _drawn(design: Design, weights: Array | None) -> Sample:
         data = some_rows({name: columns[name] for name in encoding.variables}, rows)
     else:
         X = design.X[rows]
-        data = X if isinstance(X, np.ndarray) else _as_scipy(X)
+        data = _as_scipy(X) if is_sparse(X) else X
     own_weights = own_weights.astype(np.float64)
     population = Population(data, None if offset is None else offset[rows], own_weights)
     return Sample(

@@ -20,14 +20,17 @@ from logitkit.api import fit_design
 from logitkit.arguments import checked_l1_ratio
 from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import ArrayEncoding, FormulaEncoding
-from logitkit.design.from_arrays import design_from_arrays
+from logitkit.design.from_arrays import as_matrix, design_from_arrays
 from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION
+from logitkit.design.response import labels_at
 from logitkit.design.scoring import scores
 from logitkit.design.tables import per_row_numbers
+from logitkit.devices import is_device_array, namespace, rows_first, to_host
 from logitkit.errors import InputError, InputTypeError, LogitkitError, listed, quoted
 from logitkit.family import log_probabilities, probabilities
 from logitkit.fitting.options import Options
 from logitkit.inference.results import RowColumns
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 _SIDES = np.array([-1.0, 1.0])
@@ -66,13 +69,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of ``classes_[1]`` for each row or, past two classes, a score for each."""
-        return self._scores(X).T
+        return rows_first(self._scores(X))
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         z = self._scores(X)
-        labels: Array = self.classes_[(z > 0).astype(np.intp) if z.ndim == 1 else z.argmax(axis=0)]
-        return labels
+        return labels_at(
+            np.asarray(self.classes_), z > 0 if z.ndim == 1 else namespace(z).argmax(z, axis=0)
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """A column of probabilities for each of `classes_`."""
@@ -81,6 +85,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, accurate where a probability rounds to 0."""
         return self._by_class(log_probabilities, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return float(super().score(for_metrics(X), to_host(y), to_host(sample_weight)))
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
@@ -100,6 +108,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Call this and the next inside `in_this_door`."""
         self._check_settings()
+        y = to_host(y)
         if not (getattr(y, "ndim", 0) == 1 and _is_whole(y)):
             y = validate_data(self, y=y)
             check_classification_targets(y)
@@ -164,7 +173,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _by_class(self, function: Callable[[Array], Array], X: Any) -> Array:
         z = self._scores(X)
-        return function(z) if z.ndim == 2 else function(np.outer(z, _SIDES).ravel()).reshape(-1, 2)
+        if z.ndim == 2:
+            return function(z)
+        xp = namespace(z)
+        sides = xp.reshape(z[:, None] * xp.asarray(_SIDES), (-1,))
+        by_class: Array = xp.reshape(function(sides), (-1, 2))
+        return by_class
 
     def _scores(self, X: Any) -> Array:
         # From coef_ and not model_, because users may set those attributes.
@@ -176,14 +190,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 X = self._validated(X, levels is not None, reset=False)
             encoding = levels or ArrayEncoding(True, coef.shape[1] - 1, names, None)
             coef = coef[:, int(not encoding.intercept) :]
-            return scores(encoding, coef[0] if len(coef) == 1 else coef, X, None, strict=True)
+            z = scores(encoding, coef[0] if len(coef) == 1 else coef, X, None, strict=True)
+        return np.asarray(to_host(z)) if isinstance(X, DeviceMatrix) else z
 
     def _names(self) -> tuple[str, ...] | None:
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
     def _validated(self, X: Any, has_levels: bool, reset: bool) -> Any:
         """scikit-learn's own checks and messages. Bad cells are found later, at no cost."""
-        if has_levels:
+        is_on_device = _is_on_device(X)  # scikit-learn would copy it to the host
+        if is_on_device and not _is_plain(X):
+            raise InputError(f"X must have rows and columns, not shape {tuple(X.shape)}.")
+        if has_levels or is_on_device:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
 
@@ -220,6 +238,11 @@ def with_every_class(codes: Array, weights: Array) -> Array:
         return weights
     traces = _TRACE_OF_WEIGHT * totals.sum() / np.bincount(codes)
     return np.where(totals[codes] == 0, traces[codes], weights)
+
+
+def for_metrics(X: Any) -> Any:
+    """An X on a device, in a form whose predictions come to the host, where the metrics work."""
+    return as_matrix(X) if is_device_array(X) and X.ndim == 2 else X
 
 
 def l1_ratio_of(penalty: Any, l1_ratio: Any) -> float:
@@ -277,4 +300,10 @@ def _is_whole(values: Any) -> bool:
 def _is_plain(X: Any) -> bool:
     """Whether scikit-learn's validation, which costs as much as a small fit, has nothing to do."""
     is_matrix = type(X) is np.ndarray or sparse.issparse(X)
-    return is_matrix and X.ndim == 2 and X.dtype.kind in "biuf" and min(X.shape) > 0
+    if not is_matrix:
+        return _is_on_device(X) and len(X.shape) == 2 and min(X.shape) > 0
+    return bool(X.ndim == 2 and X.dtype.kind in "biuf" and min(X.shape) > 0)
+
+
+def _is_on_device(X: Any) -> bool:
+    return isinstance(X, DeviceMatrix) or is_device_array(X)

@@ -15,16 +15,19 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils import metadata_routing as routing
 
 from logitkit.design.limits import MAX_ALPHAS, check_memory
+from logitkit.devices import to_host
 from logitkit.errors import InputError, listed, quoted
 from logitkit.fitting import cross_validation
 from logitkit.fitting.estimate import computing
 from logitkit.fitting.folds import Fold, Part, make_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.path.tracing import trace
+from logitkit.matrix.device import DeviceMatrix
 from logitkit.sklearn.base import (
     UNSET,
     Classifier,
     Training,
+    for_metrics,
     in_this_door,
     l1_ratio_of,
     with_every_class,
@@ -115,7 +118,7 @@ class LogisticRegressionCV(Classifier):
         """By `scoring` if that was given, and else the accuracy."""
         params = self._routed("score", sample_weight, params)[1]
         self._dense_coef()  # a scorer would not say that the fit is missing
-        return float(self._scorer()(self, X, y, **params))
+        return float(self._scorer()(self, for_metrics(X), to_host(y), **params))
 
     def get_metadata_routing(self) -> Any:
         """Where scikit-learn's metadata routing sends the keywords of `fit` and `score`."""
@@ -177,9 +180,9 @@ class LogisticRegressionCV(Classifier):
     ) -> Array:
         scores, trial = np.empty(paths.shape[:3]), copy.copy(self)
         scorer = _knowing_classes(self._scorer(), self.classes_)
-        X = X.tocsr() if hasattr(X, "tocsr") else X
+        X = X.tocsr() if hasattr(X, "tocsr") else for_metrics(X)
         for i, (_, test) in enumerate(splits):
-            rows = _safe_indexing(X, test)
+            rows = X[np.asarray(test)] if isinstance(X, DeviceMatrix) else _safe_indexing(X, test)
             own = {
                 name: _safe_indexing(value, test) if np.shape(value)[:1] == y.shape else value
                 for name, value in params.items()
@@ -265,7 +268,8 @@ class LogisticRegressionCV(Classifier):
         self, method: str, sample_weight: Any, params: dict[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The keywords for the splitter and for the scorer."""
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        weights = {} if sample_weight is None else {"sample_weight": to_host(sample_weight)}
+        params = {name: to_host(value) for name, value in params.items()}
         if sklearn.get_config()["enable_metadata_routing"]:
             routed = routing.process_routing(self, method, **weights, **params)
             return routed.splitter.split if method == "fit" else {}, routed.scorer.score

@@ -172,12 +172,14 @@ class ProximalNewton:
         theta, rows = self.point.theta, self.loss.rows
         curvature, size, self._anchor = Curvature(self.loss, theta), len(wanted), theta
         self._curvature, is_large = curvature, not rows.is_small
-        if rows.is_parted and size > _MAX_GRAM:
+        has_columns = not (rows.is_parted or rows.on_device)  # descent needs them on the host
+        if not has_columns and size > _MAX_GRAM:
+            where = "a GPU or other device" if rows.on_device else IN_PARTS
             raise InputError(
-                f"A lasso or bounds on {IN_PARTS} can keep up to {_MAX_GRAM:,} coefficients, but "
+                f"A lasso or bounds on {where} can keep up to {_MAX_GRAM:,} coefficients, but "
                 f"this fit needs {size:,}. Strengthen the penalty, or use ridge (l1_ratio=0)."
             )
-        may_descend = (is_large or size > _SMALL_GRAM) and not rows.is_parted
+        may_descend = (is_large or size > _SMALL_GRAM) and has_columns
         sweeps = self._sweeps_per_gram(wanted) if may_descend else 0
         sweeps = _MAX_SWEEPS if size > _MAX_GRAM else sweeps
         if size > _MAX_GRAM or (sweeps > 20 and not self._descent_is_slow):

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
 from logitkit.hessian.curvature import Curvature
 from logitkit.hessian.stand_ins import Factor, Kronecker, sparse_hessian, tree_floor
 from logitkit.loss import Loss, Point
+from logitkit.matrix import is_sparse
 from logitkit.matrix.cholesky import Cholesky
 from logitkit.solvers.line_search import backtrack
 from logitkit.solvers.loop import PROMISED_ERROR, TRUSTED_SHIFT, Smooth, State, Status
@@ -43,7 +42,7 @@ class Guide:
 
     def hessian(self, theta: Array) -> Factor:
         loss, X = self.loss, self.loss.rows.X
-        if not isinstance(X, np.ndarray) and len(X.exclusive) < len(theta) and loss.basis is None:
+        if is_sparse(X) and len(X.exclusive) < len(theta) and loss.basis is None:
             return sparse_hessian(Curvature(loss, theta))
         return Cholesky(self.loss.evaluate(theta, hessian=True).hessian)
 

@@ -25,7 +25,8 @@ def in_single_precision(loss: Loss, weakest: Penalty) -> Loss:
     """
     rows, skip = loss.rows, int(loss.rows.intercept)
     X = rows.X
-    assert isinstance(X, np.ndarray)
+    if not isinstance(X, np.ndarray):
+        return loss
     if not (
         rows.in_place and rows.compiled and X.dtype == np.float64 and X.nbytes / 4 < _SPARE_BYTES
     ):

@@ -61,7 +61,8 @@ def trace(problem: Problem, options: Options, alphas: Array) -> Iterator[Array]:
         tolerance = _SMALL_TOLERANCE if rows.is_small else _TOLERANCE
         follower = Follower(per_coefficient(problem, 1.0), tolerance)
         start = _null_point(problem, loss)
-        if rows.in_place and rows.n_columns > _SCREEN_COLUMNS and options.l1_ratio:
+        can_screen = rows.has_dear_passes and not rows.is_parted
+        if can_screen and rows.n_columns > _SCREEN_COLUMNS and options.l1_ratio:
             thetas = screened(loss, start, follower, positive)
         elif rows.has_dear_passes:
             quick = in_single_precision(loss, follower.unit.times(positive[-1]))

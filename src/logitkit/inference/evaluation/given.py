@@ -16,11 +16,12 @@ from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION, complete_r
 from logitkit.design.response import Response, Weighting, check_weights, reweighted, trial_shares
 from logitkit.design.scoring import new_rows, read_variables, scores
 from logitkit.design.tables import Table, as_column, is_table, open_table, per_row_numbers
+from logitkit.devices import to_host
 from logitkit.errors import InputError, counted, listed, quoted
 from logitkit.fitting.separation import AT_THE_LIMIT
 from logitkit.inference.prediction import separated_scores
 from logitkit.inference.results import Results
-from logitkit.matrix import Matrix
+from logitkit.matrix import Matrix, is_sparse
 from logitkit.typedefs import Array
 
 
@@ -64,7 +65,7 @@ def read_rows(results: Results, given: Given) -> GivenRows:
             error.args = (str(error).replace(ADVICE_AT_PREDICTION, advice),)
             raise
 
-    z = np.clip(scores_for(data, given.offset, False), -AT_THE_LIMIT, AT_THE_LIMIT)
+    z = np.clip(to_host(scores_for(data, given.offset, False)), -AT_THE_LIMIT, AT_THE_LIMIT)
     per_row = {
         role: per_row_numbers(source, role, table, z.shape[-1])
         for role, source in (("weights", reading.weights), ("trials", reading.trials))
@@ -112,7 +113,7 @@ def design_of(results: Results, given: Given) -> Design:
         else:
             data = some_rows(read_variables(encoding, table, False), kept)
     X, columns, _, _ = new_rows(encoding, data if table is not None else _plain(data), offset)
-    if isinstance(encoding, ArrayEncoding) and not isinstance(X, np.ndarray):
+    if isinstance(encoding, ArrayEncoding) and is_sparse(X):
         from logitkit.design.sparse_input import with_dense_block
 
         X = with_dense_block(X)
@@ -134,7 +135,7 @@ def outcome_name(results: Results, given: Given) -> str:
 
 
 def _plain(X: Matrix) -> Any:
-    return X if isinstance(X, np.ndarray) else X.csr
+    return X.csr if is_sparse(X) else X
 
 
 def some_rows(columns: dict[str, Column], rows: Array) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from logitkit.data.rows import Rows
+from logitkit.data.device_rows import rows_for
 from logitkit.design.design import Design
 from logitkit.design.response import Response, Weighting
 from logitkit.family import BINOMIAL, Multinomial, binomial
@@ -57,7 +57,7 @@ def row_losses(scores: Array, y: Array) -> Array:
 
 def design_scores(fit: Fit, design: Design) -> Array:
     X, coef = design.X, fit.scoring_coef()
-    rows = Rows(
+    rows = rows_for(X)(
         X, design.response.y, None, None, np.zeros(X.shape[1]), design.encoding.intercept,
         may_compile=False,
     )  # fmt: skip
