@@ -141,7 +141,7 @@ def test_fit_and_predictions_equal_numpys(library, small_tiles, name):
     own = library.put(X)
     model = lk.fit(own, library.put(y))
     assert_same_fit(model, lk.fit(X, y))
-    for method in "predict_proba predict_log_proba decision_function predict_interval".split():
+    for method in ["predict_proba", "predict_log_proba", "decision_function", "predict_interval"]:
         found = library.fetched(getattr(model, method)(own), own)
         assert_allclose(found, getattr(model, method)(X), rtol=1e-7, atol=1e-8)
     labels = library.fetched(model.predict(own), own)

@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from logitkit.errors import (
+    ClusterError,
     ConvergenceError,
     ExportError,
     FileError,
@@ -35,6 +36,7 @@ __version__ = "0.3.0"
 
 __all__ = [
     "ChiSquared",
+    "ClusterError",
     "ConvergenceError",
     "CrossValidation",
     "Evaluation",

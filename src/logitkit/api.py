@@ -42,6 +42,7 @@ def fit(
     bounds: Any = None,
     firth: bool = False,
     solver: GradientDescent | Literal["auto", "gd"] | None = None,
+    memory: str | int | None = None,
 ) -> Model:
     """Fit a logistic regression: `fit(formula, data)` or `fit(X, y)`.
 
@@ -50,8 +51,8 @@ def fit(
     formula : str
         Such as ``"late ~ dep_delay + np.log(distance) + carrier"``.
     data : table or path
-        A pandas, Polars or Arrow table, a dict of columns, or a CSV, TSV or Parquet file.
-    X : array, sparse matrix or table
+        A pandas, Polars, Arrow or Dask table, a dict of columns, or a file's path or pattern.
+    X : array, sparse matrix, Dask array or table
         A row per observation, without a column of ones. It is never modified.
     y : array
         The outcome: labels, or with `trials` a count of successes. Three or more labels give
@@ -85,6 +86,9 @@ def fit(
         Firth's bias-reduced estimate, which is finite even on separated data.
     solver : GradientDescent, optional
         By default a second-order method is chosen from the size of the problem.
+    memory : str or int, optional
+        A budget such as ``"1GB"``, within which CSV or Parquet files are read in pieces. By
+        default they are read so only if they would not fit in the memory that is free.
 
     Examples
     --------

@@ -7,6 +7,8 @@ from typing import Literal
 
 from logitkit.arguments import check_choice, checked_call
 from logitkit.design.file_options import FileOptions
+from logitkit.design.streams.opening import file_stream
+from logitkit.design.streams.stream import Stream
 from logitkit.design.tables import Table, open_file
 
 
@@ -22,7 +24,9 @@ def read(
     units_row: bool = False,
     footer_rows: int | None = None,
     invalid: Literal["error", "nan"] = "error",
-) -> Table:
+    memory: str | int | None = None,
+    scheduler: str | None = None,
+) -> Table | Stream:
     """Read a file, for use wherever data is taken. A path alone is read with these defaults.
 
     Rows that are skipped without being asked for are reported in a `LogitkitWarning`.
@@ -47,6 +51,11 @@ def read(
         How many rows at the end are not data. By default, totals and footnotes.
     invalid : {"error", "nan"}
         Whether a malformed line is an error, or a row in which every value is missing.
+    memory : str or int, optional
+        A budget such as ``"1GB"``. CSV and Parquet files then stay on disk, and are read in
+        pieces when they are used; so they are, unasked, if they would not fit in memory.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then read the files.
 
     Examples
     --------
@@ -60,4 +69,4 @@ def read(
         encoding, delimiter, decimal, sheet, header_row, bool(units_row), footer_rows,
         strict=invalid == "error",
     )  # fmt: skip
-    return open_file(path, options)
+    return file_stream(path, options, memory, scheduler) or open_file(path, options)

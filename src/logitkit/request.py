@@ -11,7 +11,10 @@ from logitkit.arguments import check_choice, checked_alpha, checked_l1_ratio
 from logitkit.design.design import Design, Reading
 from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.response import Weighting
-from logitkit.errors import InputError, quoted
+from logitkit.design.streams.budget import Budget
+from logitkit.design.streams.opening import as_stream, can_be_streamed
+from logitkit.design.streams.stream import is_streamed
+from logitkit.errors import IN_PARTS, InputError, TooLargeError, quoted
 from logitkit.fitting.options import Options
 from logitkit.solvers.gradient_descent import GradientDescent
 
@@ -39,13 +42,37 @@ def read_request(given: Mapping[str, Any], name: str = "fit") -> tuple[Design, O
     )  # fmt: skip
     if options.firth:
         _check_firth(options, weighting)
-    if not isinstance(first, str) or given["X"] is not None:
-        return design_from_arrays(first, second, reading), options
-    if not reading.intercept:
+    is_formula = isinstance(first, str) and given["X"] is None
+    if is_formula and not reading.intercept:
         raise InputError("In a formula, leave the intercept out with - 1, as in 'y ~ x - 1'.")
+    rows = second if is_formula else first
+    # Cross-validation needs the rows in memory, so for it a file is not streamed unasked.
+    if name == "cv" and (given["memory"] is not None or is_streamed(rows)):
+        raise InputError(
+            f"Cross-validation does not work on {IN_PARTS}. Choose alpha on a sample that fits in "
+            "memory, or fit a path and evaluate it on other rows."
+        )
+    text, y = (first, None) if is_formula else (None, second)
+    stream = None if name == "cv" else as_stream(rows, given["memory"])
+    if stream is None:
+        try:
+            return _in_memory(text, rows, y, reading), options
+        except TooLargeError:  # a small file can have a large design
+            if name == "cv" or not can_be_streamed(rows):
+                raise
+        stream = as_stream(rows, Budget.available().total)
+        assert stream is not None
+    from logitkit.design.streams.design import design_from_stream
+
+    return design_from_stream(stream, text, y, reading), options
+
+
+def _in_memory(text: str | None, rows: Any, y: Any, reading: Reading) -> Design:
+    if text is None:
+        return design_from_arrays(rows, y, reading)
     from logitkit.design.from_formula import design_from_formula
 
-    return design_from_formula(first, second, reading), options
+    return design_from_formula(text, rows, reading)
 
 
 def _check_firth(options: Options, weighting: Weighting) -> None:

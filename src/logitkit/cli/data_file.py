@@ -8,6 +8,7 @@ from typer import Argument, Option
 from logitkit.cli.console import say
 
 if TYPE_CHECKING:
+    from logitkit.design.streams.stream import Stream
     from logitkit.design.tables import Table
 
 
@@ -42,14 +43,27 @@ class DataFile:
         int | None,
         Option(metavar="N", min=0, help="Rows to skip at the end. Default: totals and footnotes."),
     ] = None
+    memory: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Read in pieces, within such as 1GB. Default: if need be."),
+    ] = None
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, whose workers read DATA.")
+    ] = None
 
-    def open(self, strict: bool = True) -> "Table":
+    def open(self, strict: bool = True) -> "Table | Stream":
         """Unless `strict`, a malformed line is a row without values."""
         from logitkit.design.file_options import FileOptions
         from logitkit.design.files import read_table
+        from logitkit.design.streams.opening import file_stream
 
-        options = asdict(self)
-        table = read_table(options.pop("path"), FileOptions(**options, strict=strict))
+        given = asdict(self)
+        path, memory, scheduler = (given.pop(name) for name in ("path", "memory", "scheduler"))
+        options = FileOptions(**given, strict=strict)
+        if stream := file_stream(path, options, memory, scheduler):
+            stream.tell = say
+            return stream
+        table = read_table(path, options)
         for note in table.notes:
             say(note)
         return table

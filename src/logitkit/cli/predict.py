@@ -48,12 +48,13 @@ def predict(
         import pyarrow as pa
 
         from logitkit.design.response import predicted_classes
+        from logitkit.design.tables import open_table
         from logitkit.output.table_file import check_writable, write_table, write_text
 
         if output is not None:
             check_writable(output)
         model = lk.load(model_file)
-        rows = data.open(strict=invalid is Invalid.error)
+        rows = open_table(data.open(strict=invalid is Invalid.error))
         table = rows.grid.cells if rows.grid else pa.table({"y": rows.numbers("y").values})
         names = [f"{prefix}probability", f"{prefix}prediction"]
         if model.positive is None:

@@ -20,10 +20,15 @@ _SOME_DUMMIES, _LARGE_CELLS, _MANY_DUMMIES = 16, 200_000, 200
 _LEAST_CODED_LEVELS = 3
 
 
-def assemble(encoding: FormulaEncoding, values: Sequence[Values], rows: slice) -> Matrix:
-    """The design of `rows`, without the intercept. A code of -1 is zero in all its columns."""
+def assemble(
+    encoding: FormulaEncoding, values: Sequence[Values], rows: slice, among: int | None = None
+) -> Matrix:
+    """The design of `rows`, without the intercept. A code of -1 is zero in all its columns.
+
+    It is laid out as that of `among` rows would be, so that the pieces of one design are alike.
+    """
     n_rows, blocks = rows.stop - rows.start, list(encoding.all_blocks())
-    is_coded, widths = _coded_blocks(encoding, n_rows), [encoding.width(b) for b in blocks]
+    is_coded, widths = _coded_blocks(encoding, among or n_rows), list(map(encoding.width, blocks))
     dense_at = np.flatnonzero(~np.repeat(is_coded, widths).astype(bool))
     dense = np.empty((n_rows, len(dense_at)), order="F")
     columns = iter(dense.T)

@@ -24,7 +24,7 @@ from logitkit.design.columns import (
 from logitkit.design.file_options import reading_with
 from logitkit.design.grid import Grid
 from logitkit.design.numerals import CURRENCY_SIGNS, MAX_CODES, PLAIN, is_rare, matching
-from logitkit.errors import InputError, quoted
+from logitkit.errors import InputError, quoted, row_number
 from logitkit.typedefs import Array, Label
 
 _FORMATTED_NUMBER = (
@@ -237,7 +237,7 @@ def _refuse_units(words: Levels, lowered: Any, name: str) -> None:
     if len({unit.strip() for unit in pc.unique(units).to_pylist()} - {""}) == 1:
         row = int(np.argmax(words.per_row(found, False)))
         raise InputError(
-            f"Column {quoted(name)} looks numeric, but data row {row + 1:,} holds "
+            f"Column {quoted(name)} looks numeric, but data row {row_number(row)} holds "
             f"{quoted(words.labels[words.codes[row]])}. Write numbers without units. If the "
             f"column is categorical, write C({in_formula(name)})."
         )
@@ -255,6 +255,6 @@ def _stray_cell(words: Levels, stray: Array) -> str:
         )
     elif matching(pa.array([cell]), _FORMATTED_NUMBER)[0]:
         advice = "Write numbers without units or brackets, and with any sign in front"
-    elif row == 0 and not re.search(r"^#|\d", cell):
+    elif row_number(row) == "1" and not re.search(r"^#|\d", cell):
         advice += f", or skip a row of units with {reading_with('units_row', True)}"
-    return f"data row {row + 1:,} holds {quoted(cell)}. {advice}"
+    return f"data row {row_number(row)} holds {quoted(cell)}. {advice}"

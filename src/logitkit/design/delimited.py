@@ -8,6 +8,7 @@ import re
 import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,13 +30,14 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.I)  # Excel's
 _SVMLIGHT_LINE = re.compile(r"[+-]?[\d.]+(\s+\d+:[\d.eE+-]+)+\s*(#.*)?", re.S)
 
 
-class _Head(NamedTuple):
+class Head(NamedTuple):
     """The top of a file, as one delimiter splits it."""
 
     delimiter: str
     above: list[Row]
     header: Record
     widths: list[int]  # of the rows below
+    has_spaced_quotes: bool = False  # Arrow would keep those of a cell that starts with a space
 
     def plausibility(self) -> tuple[float, ...]:
         names = self.header.row
@@ -45,11 +47,19 @@ class _Head(NamedTuple):
         return n_names > 1, share >= 0.5, not names.has_numbers(), share, -names.number, n_names
 
 
+class Stretch(NamedTuple):
+    """Some whole rows of a file, in UTF-8."""
+
+    data: bytes
+    lines_before: int
+    is_last: bool
+
+
 def is_tsv(path: str | Path) -> bool:
     return ".tsv" in map(str.lower, Path(path).suffixes)
 
 
-def read_delimited(path: str, options: FileOptions) -> Grid:
+def read_head(path: str, options: FileOptions) -> Head:
     with _lines(path, options) as lines:
         top = _top(lines, options)
     if top and _SVMLIGHT_LINE.fullmatch(top[0]):
@@ -58,27 +68,42 @@ def read_delimited(path: str, options: FileOptions) -> Grid:
     if any("\0" in name for name in head.header.row.cells):
         raise UnicodeError("a name holds a NUL")
     check_width(len(head.header.row.cells), path)
-    # Arrow would keep the quotes of a cell that starts with a space.
-    spaced = any(f'{head.delimiter} "' in line for line in top)
-    table = None if spaced or head.delimiter == " " else _read_quickly(path, head, options)
-    if table is not None:
-        return data_rows(Grid(table, delimiter=head.delimiter), head.above, path, options)
-    grid, faults = _read_carefully(path, head, options)
+    return head._replace(has_spaced_quotes=any(f'{head.delimiter} "' in line for line in top))
+
+
+def read_delimited(
+    path: str, head: Head, options: FileOptions, stretch: Stretch | None = None
+) -> Grid:
+    """The whole file, or a stretch of it."""
+    from_top = not (stretch and stretch.lines_before)
+    if stretch is not None:
+        n_footer = options.footer_rows if stretch.is_last else 0
+        options = replace(options, encoding="utf-8", footer_rows=n_footer)
+    is_plain = not head.has_spaced_quotes and head.delimiter != " "
+    if is_plain and (table := _read_quickly(path, head, options, stretch)) is not None:
+        return data_rows(Grid(table, delimiter=head.delimiter), head.above, path, options, from_top)
+    grid, faults = _read_carefully(path, head, options, stretch)
     # Each row carries the number of its fault, so that a fault among the footnotes goes with them.
-    grid = data_rows(grid, head.above, path, options)
+    grid = data_rows(grid, head.above, path, options, from_top)
     assert grid.malformed is not None
     if not grid.malformed.any():
         return grid._replace(malformed=None)
     first, count = faults[grid.malformed[grid.malformed > 0][0] - 1], (grid.malformed > 0).sum()
     if options.strict:
         raise FileError(first)
-    note = f"{first} No values were taken from {counted(count, 'malformed line')}."
-    return grid._replace(malformed=grid.malformed > 0).noting(note)
+    grid = grid._replace(malformed=grid.malformed > 0)
+    return grid.noting(int(count), "malformed line", ".", f"{first} No values were taken from")
+
+
+def _opened(path: str, stretch: Stretch | None) -> Any:
+    return pa.input_stream(path) if stretch is None else pa.BufferReader(stretch.data)
 
 
 @contextmanager
-def _lines(path: str, options: FileOptions) -> Iterator[Iterator[str]]:
-    with io.TextIOWrapper(pa.input_stream(path), encoding=options.encoding, newline="") as text:
+def _lines(
+    path: str, options: FileOptions, stretch: Stretch | None = None
+) -> Iterator[Iterator[str]]:
+    with io.TextIOWrapper(_opened(path, stretch), encoding=options.encoding, newline="") as text:
         yield chain([text.readline().removeprefix("\ufeff")], text)
 
 
@@ -92,15 +117,15 @@ def _top(lines: Iterator[str], options: FileOptions) -> list[str]:
     return top
 
 
-def _head(top: list[str], path: str, options: FileOptions) -> _Head:
+def _head(top: list[str], path: str, options: FileOptions) -> Head:
     declared = _DECLARATION.fullmatch(top[0]) if top else None
 
-    def split_at(delimiter: str) -> _Head:
+    def split_at(delimiter: str) -> Head:
         records = islice(read_records(iter(top), delimiter), bool(declared), None)
         head = [record for record in records if any(map(str.strip, record.row.cells))]
         rows = [record.row for record in head]
         at = find_header(rows, path, options)
-        return _Head(delimiter, rows[:at], head[at], [len(row.cells) for row in rows[at + 1 :]])
+        return Head(delimiter, rows[:at], head[at], [len(row.cells) for row in rows[at + 1 :]])
 
     if given := options.delimiter or (declared and declared[1]):
         return split_at(given)
@@ -117,7 +142,7 @@ def _head(top: list[str], path: str, options: FileOptions) -> _Head:
     if not heads and _is_spaced(top):
         return split_at(" ")
     one_column = "\t" if is_tsv(path) else ";" if options.decimal == "," else ","
-    return max(heads, key=_Head.plausibility) if heads else split_at(one_column)
+    return max(heads, key=Head.plausibility) if heads else split_at(one_column)
 
 
 def _is_spaced(top: list[str]) -> bool:
@@ -130,13 +155,14 @@ def _is_spaced(top: list[str]) -> bool:
     return not rows[0].has_numbers() and all(row.has_numbers() for row in rows[1:])
 
 
-def _read_quickly(path: str, head: _Head, options: FileOptions) -> Any:
+def _read_quickly(path: str, head: Head, options: FileOptions, stretch: Stretch | None) -> Any:
     """None if a line needs a closer look."""
     names = head.header.row.cells
     keys = [str(j) for j in range(len(names))]
     read = arrow_csv.ReadOptions(
-        block_size=_BLOCK_BYTES, skip_rows=head.header.last_line, column_names=keys,
-        encoding=options.encoding,
+        use_threads=stretch is None, block_size=len(stretch.data) + 1 if stretch else _BLOCK_BYTES,
+        skip_rows=0 if stretch and stretch.lines_before else head.header.last_line,
+        column_names=keys, encoding=options.encoding,
     )  # fmt: skip
     parse = arrow_csv.ParseOptions(
         delimiter=head.delimiter, newlines_in_values=True, ignore_empty_lines=len(names) > 1
@@ -145,7 +171,8 @@ def _read_quickly(path: str, head: _Head, options: FileOptions) -> Any:
         column_types=dict.fromkeys(keys, pa.string()), null_values=[""], strings_can_be_null=True
     )
     try:
-        table = arrow_csv.read_csv(path, read, parse, convert)
+        with _opened(path, stretch) as source:
+            table = arrow_csv.read_csv(source, read, parse, convert)
     except pa.ArrowInvalid:
         return None
     # Arrow lets a stray quote swallow the following rows as one cell.
@@ -157,11 +184,13 @@ def _has_line_break(cells: Any) -> bool:
     return any(b"\n" in text or b"\r" in text for text in texts)
 
 
-def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid, list[str]]:
+def _read_carefully(
+    path: str, head: Head, options: FileOptions, stretch: Stretch | None
+) -> tuple[Grid, list[str]]:
     """Every row, and a message for each malformed one. `malformed` counts those from 1."""
     header, faults = head.header.row, []
     numbers: list[int] = []
-    width = len(header.cells)
+    width, lines_before = len(header.cells), stretch.lines_before if stretch else 0
     # Separators at the end of a line mean nothing if the header, or most rows, have them too.
     least, most = max(header.filled()) + 1, max(width, statistics.mode(head.widths or [0]))
 
@@ -176,7 +205,7 @@ def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid,
                 if fits or not "".join(cells).strip():
                     cells = cells[:width]
                 else:
-                    fault = _miscount(cells, head, is_first=not numbers)
+                    fault = _miscount(cells, head, is_first=not (numbers or lines_before))
             if fault:
                 faults.append(f"Line {number} of {path} {fault}.")
             numbers.append(len(faults) if fault else 0)
@@ -185,8 +214,8 @@ def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid,
             yield cells + [""] * (width - len(cells))
 
     chunks: list[list[Any]] = [[] for _ in range(width)]
-    with _lines(path, options) as lines:
-        source = rows(read_records(lines, head.delimiter))
+    with _lines(path, options, stretch) as lines:
+        source = rows(read_records(lines, head.delimiter, lines_before + 1))
         while batch := list(islice(source, _BATCH_ROWS)):
             for own, cells in zip(chunks, zip(*batch, strict=True), strict=True):
                 own.append(pa.array([cell or None for cell in cells], pa.string()))
@@ -194,7 +223,7 @@ def _read_carefully(path: str, head: _Head, options: FileOptions) -> tuple[Grid,
     return Grid(table, delimiter=head.delimiter, malformed=np.array(numbers, np.intp)), faults
 
 
-def _miscount(cells: list[str], head: _Head, is_first: bool) -> str:
+def _miscount(cells: list[str], head: Head, is_first: bool) -> str:
     header, delimiter = head.header.row, head.delimiter
     text = (
         f"has {counted(len(cells), 'cell')}, but the header on line {header.number} has "

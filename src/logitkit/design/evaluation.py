@@ -10,6 +10,7 @@ import numpy as np
 
 from logitkit.design.columns import Column, Levels, Numbers, positions
 from logitkit.design.expressions import Apply, IsIn, Learned, Node, Variable
+from logitkit.design.sample import Sample
 from logitkit.design.transforms import State
 from logitkit.errors import FormulaError, LogitkitError, first_line, listed, quoted
 from logitkit.typedefs import Array
@@ -71,14 +72,20 @@ class Evaluator:
     def _transform(self, node: Learned) -> Values:
         x = self._numbers(node.argument)
         defined = np.isfinite(x)
-        if self.weights is not None:
-            refuse_undefined(self.name, ~defined)
-            counted = slice(None) if self.weights.all() else self.weights > 0
-            self.states[node.slot] = node.transform.learn(x[counted], self.weights[counted])
+        if (sample := self._sample(node.argument, x)) is not None:
+            self.states[node.slot] = node.transform.learn(sample)
         result = node.transform.apply(np.where(defined, x, 0.0), self.states[node.slot])
         if isinstance(result, dict):
             return {field: np.where(defined, column, np.nan) for field, column in result.items()}
         return Numbers(np.where(defined, result, np.nan))
+
+    def _sample(self, node: Node, x: Array) -> Sample | None:
+        """What a transform of `node` learns from, if it learns."""
+        if self.weights is None:
+            return None
+        refuse_undefined(self.name, ~np.isfinite(x))
+        counted = slice(None) if self.weights.all() else self.weights > 0
+        return Sample(x[counted], self.weights[counted])
 
     def _numbers(self, node: Node) -> Array:
         return self._single(self._values(node), node)
@@ -102,6 +109,7 @@ def undefined_rows(values: Values) -> Array:
 
 
 def refuse_undefined(name: str, undefined: Array, advice: str = "") -> None:
+    """`undefined` marks the rows, or counts them."""
     if undefined.any():
         raise FormulaError(
             f"{quoted(name)} is infinite or undefined in {undefined.sum():,} of the rows, as the "

@@ -5,6 +5,8 @@ from __future__ import annotations
 import csv
 import glob
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +14,7 @@ import pyarrow as pa
 from logitkit import progress
 from logitkit.arguments import as_path
 from logitkit.design.cells import TextCells
-from logitkit.design.delimited import read_delimited
+from logitkit.design.delimited import read_delimited, read_head
 from logitkit.design.file_options import FileOptions, reading_with
 from logitkit.design.grid import Grid
 from logitkit.design.tables import Table, arrow_table
@@ -50,8 +52,8 @@ def matching_paths(source: str | os.PathLike[str]) -> list[str]:
     return [name] if os.path.exists(name) else sorted(glob.glob(name))
 
 
-def read_table(source: str | os.PathLike[str], options: FileOptions) -> Table:
-    """The caller must pass the table's `notes` on to the user."""
+def find_files(source: str | os.PathLike[str], options: FileOptions) -> tuple[list[str], str]:
+    """At least one, and their format."""
     paths = matching_paths(source)
     if not paths:
         raise FileError(f"There is no file {os.fspath(source)}.")
@@ -60,20 +62,33 @@ def read_table(source: str | os.PathLike[str], options: FileOptions) -> Table:
         value = getattr(options, name)
         if value is not None and value is not False and name not in _OPTIONS.get(kind, ()):
             raise FileError(f"{reading_with(name, value)} does not apply to {paths[0]}.")
+    return paths, kind
+
+
+def read_table(source: str | os.PathLike[str], options: FileOptions) -> Table:
+    """The caller must pass the table's `notes` on to the user."""
+    paths, kind = find_files(source, options)
     if kind == "svmlight":
         from logitkit.design.svmlight import read_svmlight
 
         progress.report(f"Reading {os.fspath(source)}")
         return read_svmlight(paths)
     grid = _joined([_read_file(path, options) for path in paths], paths)
+    if grid.is_text and not len(grid.cells):
+        raise no_rows(paths[0])
+    grid = grid.select(grid.used_columns())
     text = TextCells(grid, options.decimal) if grid.is_text else None
     return arrow_table(grid.usable_cells(), text, grid)
+
+
+def no_rows(path: str) -> FileError:
+    return FileError(f"{path} has a header but no rows.")
 
 
 def _read_file(path: str, options: FileOptions) -> Grid:
     kind = file_format(path)
     progress.report(f"Reading {path}")
-    try:
+    with naming_failures(path, options):
         if kind == "Parquet":
             from pyarrow import parquet
 
@@ -82,7 +97,13 @@ def _read_file(path: str, options: FileOptions) -> Grid:
             from logitkit.design.workbook import read_workbook
 
             return read_workbook(path, options)
-        return read_delimited(path, options)
+        return read_delimited(path, read_head(path, options), options)
+
+
+@contextmanager
+def naming_failures(path: str, options: FileOptions) -> Iterator[None]:
+    try:
+        yield
     except UnicodeError as error:
         raise FileError(
             f"{path} is not {options.encoding.upper()} text. Name its encoding, such as "
@@ -93,14 +114,18 @@ def _read_file(path: str, options: FileOptions) -> Grid:
         raise FileError(f"{path} cannot be read: {first_line(error)}") from error
 
 
+def check_alike(grid: Grid, path: str, first: Grid, first_path: str) -> None:
+    same_format = (grid.is_text, grid.delimiter) == (first.is_text, first.delimiter)
+    if grid.cells.schema != first.cells.schema or not same_format:
+        raise FileError(f"{path} does not have the same columns and format as {first_path}.")
+
+
 def _joined(grids: list[Grid], paths: list[str]) -> Grid:
     first = grids[0]
     if len(grids) == 1:
         return first
     for path, grid in zip(paths, grids, strict=True):
-        same_format = (grid.is_text, grid.delimiter) == (first.is_text, first.delimiter)
-        if grid.cells.schema != first.cells.schema or not same_format:
-            raise FileError(f"{path} does not have the same columns and format as {paths[0]}.")
+        check_alike(grid, path, first, paths[0])
     flags = [[False] * len(g.cells) if g.malformed is None else g.malformed for g in grids]
     return first._replace(
         cells=pa.concat_tables([grid.cells for grid in grids]),

@@ -41,6 +41,11 @@ class Formula:
     terms: tuple[tuple[Source, ...], ...]
     mentioned: tuple[str, ...] = ()  # every column that it names, even to take it out
 
+    @property
+    def sources(self) -> list[Source]:
+        """The factors of its terms, each once."""
+        return list(dict.fromkeys(source for term in self.terms for source in term))
+
 
 @contextmanager
 def _reading(text: str) -> Iterator[_Spelling]:

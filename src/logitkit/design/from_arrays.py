@@ -30,18 +30,15 @@ def design_from_arrays(
     X: Any, y: Any, reading: Reading, names: tuple[str, ...] | None = None
 ) -> Design:
     """`names` are those of an array's columns, or choose among a table's."""
-    if isinstance(y, str):
-        raise InputError("y must hold the outcome's values. To name a column, use a formula.")
-    name = str(getattr(y, "name", None) or "y")
+    name, declared = described_outcome(y)
     outcome_column = as_column(y, name)
-    declared = type(getattr(y, "dtype", None)).__name__ in _CATEGORICAL_TYPES
     reread = partial(design_from_arrays, X, y, reading, names)
     table = open_table(X) if is_table(X) else None
     if isinstance(table, SparseTable):
         names = tuple(table.features[1:])
         X, table = table.matrix(names, len(names)), None
     if table is not None:
-        _check_lengths(table.n_rows, len(outcome_column))
+        check_lengths(table.n_rows, len(outcome_column))
         names = names or tuple(reading.predictors(table.features_as(reading.named_columns())))
         reread = partial(design_from_arrays, lasting_reference(X, table), y, reading, names)
         if list(names) == table.names and (whole := frame_as_matrix(X)) is not None:
@@ -57,11 +54,8 @@ def design_from_arrays(
             X = side_by_side(numeric, table.n_rows)
     else:
         X = as_matrix(X)
-        _check_lengths(len(X), len(outcome_column))
-    if not (X.shape[1] or reading.intercept):
-        raise InputError("There is nothing to fit: X has no columns and there is no intercept.")
-    check_size(X.shape[1], penalised=True)
-    encoding = ArrayEncoding(reading.intercept, X.shape[1], names, reading.stored_offset())
+        check_lengths(len(X), len(outcome_column))
+    encoding = array_encoding(X.shape[1], names, reading)
 
     # Unless rows are to be dropped, a bad cell is found by the first pass, at no cost.
     faulty = faulty_columns(X, encoding.column_names) if reading.missing == "drop" else []
@@ -79,6 +73,23 @@ def design_from_arrays(
         X, response, inputs.offset, encoding, outcome, inputs.n_missing, groups=inputs.groups,
         kept_rows=keep, reread=reread, table=table,
     )  # fmt: skip
+
+
+def described_outcome(y: Any) -> tuple[str, bool]:
+    """Its name, and whether its type is categorical."""
+    if isinstance(y, str):
+        raise InputError("y must hold the outcome's values. To name a column, use a formula.")
+    name = None if hasattr(y, "chunks") else getattr(y, "name", None)  # a Dask array's is a key
+    return str(name or "y"), type(getattr(y, "dtype", None)).__name__ in _CATEGORICAL_TYPES
+
+
+def array_encoding(
+    n_columns: int, names: tuple[str, ...] | None, reading: Reading
+) -> ArrayEncoding:
+    if not (n_columns or reading.intercept):
+        raise InputError("There is nothing to fit: X has no columns and there is no intercept.")
+    check_size(n_columns, penalised=True)
+    return ArrayEncoding(reading.intercept, n_columns, names, reading.stored_offset())
 
 
 def as_matrix(X: Any, n_columns: int = 1) -> Matrix:
@@ -110,8 +121,8 @@ def as_matrix(X: Any, n_columns: int = 1) -> Matrix:
     return values if values.ndim == 2 else values[:, None] if n_columns == 1 else values[None]
 
 
-def side_by_side(columns: Sequence[Numbers], n_rows: int) -> Array:
-    X = np.empty((n_rows, len(columns)), order="F")
+def side_by_side(columns: Sequence[Numbers], n_rows: int, precision: Any = np.float64) -> Array:
+    X = np.empty((n_rows, len(columns)), precision, order="F")
     for target, column in zip(X.T, columns, strict=True):
         target[:] = column.values
     return X
@@ -129,6 +140,6 @@ def frame_as_matrix(X: Any) -> Matrix | None:
     return None
 
 
-def _check_lengths(n_rows: int, n_outcomes: int) -> None:
+def check_lengths(n_rows: int, n_outcomes: int) -> None:
     if n_rows != n_outcomes:
         raise InputError(f"X has {n_rows:,} rows, but y has {n_outcomes:,} values.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,13 +38,35 @@ class Row(NamedTuple):
         return any(map(is_number, self.cells))
 
 
+class Note(NamedTuple):
+    """A sentence on some part of a file that is not used."""
+
+    opening: str
+    amount: int = 0
+    noun: str = ""
+    ending: str = ""
+
+    def __str__(self) -> str:
+        middle = f" {counted(self.amount, self.noun)}" if self.noun else ""
+        return self.opening + middle + self.ending
+
+
+def merged_notes(notes: Iterable[Note]) -> list[Note]:
+    """One for those that say the same of several stretches of a file."""
+    merged: dict[tuple[str, str], Note] = {}
+    for note in notes:
+        first = merged.get(key := (note.noun, note.ending), note._replace(amount=0))
+        merged[key] = first._replace(amount=first.amount + note.amount)
+    return list(merged.values())
+
+
 class Grid(NamedTuple):
     """A file's rows. A text file's or a sheet's cells are all text, as spelled."""
 
     cells: Any  # an Arrow table
     is_text: bool = True
     delimiter: str | None = None
-    notes: tuple[str, ...] = ()  # a sentence on each part of the file that is not used
+    notes: tuple[Note, ...] = ()
     malformed: Array | None = None  # rows whose cells cannot be matched to the columns
     stored_numbers: frozenset[str] = frozenset()  # columns that a sheet holds as numbers
 
@@ -58,8 +80,20 @@ class Grid(NamedTuple):
             return self.cells
         return self.cells.take(pa.array(np.arange(len(self.cells)), mask=self.malformed))
 
-    def noting(self, note: str) -> Grid:
-        return self._replace(notes=(*self.notes, note))
+    def noting(self, amount: int, noun: str, ending: str, opening: str = "Skipped") -> Grid:
+        return self._replace(notes=(*self.notes, Note(opening, amount, noun, ending)))
+
+    def used_columns(self) -> list[int]:
+        """Those that have a name or a value."""
+        columns = enumerate(zip(self.cells.column_names, self.cells.columns, strict=True))
+        return [
+            j
+            for j, (name, cells) in columns
+            if not self.is_text or name.strip() or not _is_blank(cells).all()
+        ]
+
+    def select(self, columns: Sequence[int]) -> Grid:
+        return self._replace(cells=self.cells.select(columns))
 
 
 def is_number(cell: str) -> bool:
@@ -101,46 +135,43 @@ def check_width(n_columns: int, path: str) -> None:
         )
 
 
-def data_rows(grid: Grid, above: Sequence[Row], path: str, options: FileOptions) -> Grid:
-    """`grid` holds all that is under the header, and `above` the rows over it."""
-    if above and options.header_row is None:
-        grid = grid.noting(
-            f"Skipped {counted(len(above), 'row')} above the header of {path}, starting with "
-            f"{_shown(above[0].cells)}. If that is the header, use "
-            f"{reading_with('header_row', above[0].number)}."
+def data_rows(
+    grid: Grid, above: Sequence[Row], path: str, options: FileOptions, from_top: bool = True
+) -> Grid:
+    """`above` are the rows over the header. `grid` holds those under it, or a later stretch."""
+    if above and from_top and options.header_row is None:
+        ending = (
+            f" above the header of {path}, starting with {_shown(above[0].cells)}. If that is the "
+            f"header, use {reading_with('header_row', above[0].number)}."
         )
+        grid = grid.noting(len(above), "row", ending)
     if (repeats := _repeated_headers(grid.cells)).any():
         grid = grid.take(~repeats).noting(
-            f"Skipped {counted(int(repeats.sum()), 'repeat')} of the header in {path}."
+            int(repeats.sum()), "repeat", f" of the header in {path}."
         )
     blank = _blank_rows(grid.cells)
     filled = grid.take(~blank).cells if blank.any() else grid.cells
-    n_footer = options.footer_rows or 0
-    if options.footer_rows is None and (n_footer := _count_footer(filled)):
-        grid = grid.noting(
-            f"Skipped {counted(n_footer, 'row')} of totals or notes at the end of {path}, "
-            f"starting with {_shown(_row(filled, len(filled) - n_footer))}. If that is "
-            f"data, use {reading_with('footer_rows', 0)}."
+    n_footer, has_units = options.footer_rows or 0, options.units_row and from_top
+    if options.footer_rows is None and (n_footer := _count_footer(filled, from_top)):
+        ending = (
+            f" of totals or notes at the end of {path}, starting with "
+            f"{_shown(_row(filled, len(filled) - n_footer))}. If that is data, use "
+            f"{reading_with('footer_rows', 0)}."
         )
-    if n_footer or options.units_row or blank.any():
+        grid = grid.noting(n_footer, "row", ending)
+    if n_footer or has_units or blank.any():
         seen = np.cumsum(~blank)
         keep = np.ones_like(blank)
-        if options.units_row:
+        if has_units:
             keep &= seen - ~blank > 0
         if n_footer:
             keep &= seen + blank <= len(filled) - n_footer
         if options.strict:  # otherwise a blank row may be a record that lacks every value
             keep &= ~blank
         if n_blank := int((blank & ~keep).sum()):
-            grid = grid.noting(
-                f"Skipped {counted(n_blank, 'row')} of {path} in which every cell is empty."
-            )
+            grid = grid.noting(n_blank, "row", f" of {path} in which every cell is empty.")
         grid = grid.take(keep)
-    if not len(grid.cells):
-        raise FileError(f"{path} has a header but no rows.")
-    columns = enumerate(zip(grid.cells.column_names, grid.cells.columns, strict=True))
-    kept = [j for j, (name, cells) in columns if name.strip() or not _is_blank(cells).all()]
-    return grid._replace(cells=grid.cells.select(kept))
+    return grid
 
 
 def _repeated_headers(table: Any) -> Array:
@@ -174,11 +205,11 @@ def _is_blank(cells: Any) -> Array:
     return blank
 
 
-def _count_footer(table: Any) -> int:
+def _count_footer(table: Any, from_top: bool) -> int:
     for count in range(min(_MOST_FOOTER_ROWS, len(table) - 1)):
         last = len(table) - 1 - count
         row, above = _row(table, last), table.slice(0, last)
-        if not (_is_footnote(row, above) or _is_total(row, above)):
+        if not (_is_footnote(row, above) or _is_total(row, above, from_top)):
             return count
     return max(min(_MOST_FOOTER_ROWS, len(table) - 1), 0)
 
@@ -191,7 +222,7 @@ def _is_footnote(row: list[str], above: Any) -> bool:
     return 2 * sum(bool(_PROSE.search(cell[:200])) for cell in earlier) < len(earlier)
 
 
-def _is_total(row: list[str], above: Any) -> bool:
+def _is_total(row: list[str], above: Any, from_top: bool) -> bool:
     """Numbers beside a word for a total, or beside gaps if they are their columns' sums."""
     if all(row) and not any(map(_TOTAL.match, row)):
         return False
@@ -204,20 +235,24 @@ def _is_total(row: list[str], above: Any) -> bool:
         return False
     if labelled and _TOTAL.fullmatch(row[words[0]].rstrip(":")):
         return True
-    has_gaps = not all(row)
-    return (labelled or has_gaps) and all(_is_sum(row[j], above.column(j)) for j in numeric)
+    has_gaps, sums = not all(row), (_is_sum(row[j], above.column(j), from_top) for j in numeric)
+    return (labelled or has_gaps) and (all(sums) if from_top else any(sums))
 
 
-def _is_sum(cell: str, cells: Any) -> bool:
+def _is_sum(cell: str, cells: Any, from_top: bool) -> bool:
+    """Of `cells` or, unless they start `from_top`, of these and earlier ones."""
     words = pc.utf8_trim_whitespace(pa.chunked_array([*cells.drop_null().chunks, [cell]]))
     for mark in ".,":
         values = read_numbers(words, mark)
-        terms = np.nan_to_num(values[:-1])
-        if np.count_nonzero(terms > 0) >= _FEWEST_SUMMED and math.isclose(
-            terms.sum(), values[-1], rel_tol=1e-6
-        ):
+        terms, total = np.nan_to_num(values[:-1]), values[-1]
+        fits = (
+            math.isclose(terms.sum(), total, rel_tol=1e-6)
+            if from_top
+            else total >= abs(terms).sum()
+        )
+        if fits and np.count_nonzero(terms > 0) >= _FEWEST_SUMMED:
             # Small whole numbers of both signs can add up to one of them by chance.
-            return bool(values[-1] > terms.max())
+            return bool(total > terms.max())
     return False
 
 

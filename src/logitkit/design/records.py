@@ -16,8 +16,11 @@ class Record(NamedTuple):
     fault: str = ""  # what is wrong with it, to follow "Line 5 of the file"
 
 
-def read_records(lines: Iterator[str], delimiter: str) -> Iterator[Record]:
-    """A stray quote spoils its own line only: those that it swallowed are read again."""
+def read_records(lines: Iterator[str], delimiter: str, number: int = 1) -> Iterator[Record]:
+    """A stray quote spoils its own line only: those that it swallowed are read again.
+
+    `number` is that of the first line.
+    """
     waiting: deque[str] = deque()
     taken: list[str] = []
 
@@ -29,7 +32,7 @@ def read_records(lines: Iterator[str], delimiter: str) -> Iterator[Record]:
     def split(source: Iterator[str], strict: bool) -> Iterator[list[str]]:
         return csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
-    number, reader = 1, split(feed(), True)
+    reader = split(feed(), True)
     while True:
         taken.clear()
         fault = ""

@@ -18,7 +18,7 @@ from logitkit.design.gaps import ADVICE_AT_PREDICTION, complete_rows, refuse_fau
 from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import Table, is_table, open_table, per_row_numbers
 from logitkit.devices import namespace, to_host, total
-from logitkit.errors import FormulaError, InputError, counted, listed, quoted
+from logitkit.errors import FormulaError, InputError, counted, listed, quoted, row_number
 from logitkit.matrix import Block, Matrix
 from logitkit.matrix.blocks import as_block
 from logitkit.matrix.device import DeviceMatrix
@@ -222,7 +222,7 @@ def _offset(
 def _mark_overflow(z: Array, strict: bool) -> None:
     bad = ~np.isfinite(z).all(axis=tuple(range(z.ndim - 1)))
     if strict and bad.any():
-        raise InputError(f"Row {np.argmax(bad) + 1:,} holds values too large to compute with.")
+        raise InputError(f"Row {row_number(bad.argmax())} holds values too large to compute with.")
     z[..., bad] = np.nan
 
 

@@ -15,8 +15,17 @@ import numpy as np
 from logitkit.arguments import as_path
 from logitkit.design.columns import Column, Levels, Numbers, tidy
 from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.design.streams.stream import Stream, is_streamed
 from logitkit.devices import to_host
-from logitkit.errors import InputError, LogitkitWarning, counted, listed, quoted, suggestion
+from logitkit.errors import (
+    IN_PARTS,
+    InputError,
+    LogitkitWarning,
+    counted,
+    listed,
+    quoted,
+    suggestion,
+)
 from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
@@ -50,7 +59,7 @@ class Table:
             for j, name in enumerate(self._headers)
         ]
         self.n_rows, self._fetch, self.text, self.grid = n_rows, fetch, text, grid
-        self.notes = grid.notes if grid else ()
+        self.notes = [str(note) for note in grid.notes] if grid else []
         # pandas stores its index as columns, which a data frame would not count among its own.
         self.features = [name for name in self.names if name not in index]
         self._positions = _positions(self.names)
@@ -88,13 +97,13 @@ class Table:
     def column(self, name: str, as_levels: bool = False) -> Column:
         """The column as whatever its values make it, unless `as_levels`."""
         if self.text:
-            return self.text.column(self._values(name), name, self._header(name), as_levels)
+            return self.text.column(self._values(name), name, self.header(name), as_levels)
         return as_column(self._values(name), name, as_levels)
 
     def classes(self, name: str, as_levels: bool = False) -> Column:
         """The column as an outcome, whose labels must come back as they were spelled."""
         if self.text:
-            return self.text.classes(self._values(name), name, self._header(name), as_levels)
+            return self.text.classes(self._values(name), name, self.header(name), as_levels)
         return self.column(name, as_levels)
 
     def levels(self, name: str) -> Levels:
@@ -106,7 +115,7 @@ class Table:
     def numbers(self, name: str, strict: bool = True) -> Numbers:
         """The column as numbers. A cell that is not one is an error if `strict`, else NaN."""
         if self.text:
-            return self.text.numbers(self._values(name), name, self._header(name), strict)
+            return self.text.numbers(self._values(name), name, self.header(name), strict)
         return as_numbers(self.column(name), name, strict)
 
     @cached_property
@@ -117,17 +126,21 @@ class Table:
         exact = self._positions.get(tidy(name) if self.text else name, [])
         return exact if exact or not self.grid else self._folded_positions.get(_folded(name), [])
 
-    def _header(self, name: str) -> str:
-        return self._headers[self._find(name)[0]]
+    def header(self, name: str) -> str:
+        """The column's name as the data spells it."""
+        return self._headers[self._position(name)]
 
     def _values(self, name: str) -> Any:
+        return self._fetch(self._position(name))
+
+    def _position(self, name: str) -> int:
         if not (found := self._find(name)):
             self.require([name])
         if len(found) > 1:
             spellings = dict.fromkeys(self.names[position] for position in found)
             which = f": {listed(spellings)}" if len(spellings) > 1 else ""
             raise InputError(f"The data has more than one column named {quoted(name)}{which}.")
-        return self._fetch(found[0])
+        return found[0]
 
 
 def _positions(names: Iterable[str]) -> dict[str, list[int]]:
@@ -152,7 +165,8 @@ def is_table(data: Any) -> bool:
         return data.dtype.names is not None
     if hasattr(data, "tocsr"):  # one of SciPy's formats is a dict
         return False
-    return isinstance(data, str | os.PathLike | Mapping | Table) or hasattr(type(data), "columns")
+    kinds = (str, os.PathLike, Mapping, Table, Stream)
+    return isinstance(data, kinds) or hasattr(type(data), "columns")
 
 
 def open_file(path: str | os.PathLike[str], options: FileOptions) -> Table:
@@ -187,6 +201,8 @@ def open_table(data: Any, strict: bool = True) -> Table:
         )  # fmt: skip
     if library == "pyarrow" and hasattr(data, "column_names"):
         return arrow_table(data)
+    if is_streamed(data):
+        raise InputError(f"This does not work on {IN_PARTS}. Give it a sample that is in memory.")
     raise InputError(
         "The data must be a pandas, Polars or Arrow table, a dict of columns, or the path of a "
         f"file, not {type(data).__name__}."

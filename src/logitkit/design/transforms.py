@@ -14,13 +14,14 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 import numpy as np
 
 from logitkit.design.limits import MAX_BASIS_COLUMNS
+from logitkit.design.sample import Sample
 from logitkit.typedefs import Array
 
 State: TypeAlias = dict[str, list[float]]
 
 
 class Transform(Protocol):
-    def learn(self, x: Array, weights: Array) -> State: ...
+    def learn(self, sample: Sample) -> State: ...
 
     def apply(self, x: Array, state: State) -> Array | dict[str, Array]: ...
 
@@ -35,11 +36,13 @@ class Scale:
     scale: bool | float = True
     ddof: float = 1
 
-    def learn(self, x: Array, weights: Array) -> State:
-        center = np.average(x, weights=weights) if self.center is True else float(self.center)
+    def learn(self, sample: Sample) -> State:
+        total, moment = sample.sums(lambda x: [1.0, x])
+        center = moment / total if self.center is True else float(self.center)
         scale = 1.0 if self.scale is False else float(self.scale)
-        if self.scale is True and np.ptp(x) > 0:
-            scale = math.sqrt(weights @ (x - center) ** 2 / (weights.sum() - self.ddof))
+        if self.scale is True and len(set(sample.bounds())) > 1:
+            (squares,) = sample.sums(lambda x: [(x - center) ** 2])
+            scale = math.sqrt(squares / (total - self.ddof))
         return {"center": [float(center)], "scale": [scale]}
 
     def apply(self, x: Array, state: State) -> Array:
@@ -67,28 +70,29 @@ class Polynomial:
     def __post_init__(self) -> None:
         _check_count("degree", self.degree, 1)
 
-    def learn(self, x: Array, weights: Array) -> State:
+    def learn(self, sample: Sample) -> State:
         if self.raw:
             return {}
-        if len(np.unique(x)) <= self.degree:
+        if len(sample.least_distinct(self.degree + 1)) <= self.degree:
             raise ValueError("the degree must be less than the number of distinct values")
-        state: State = {"alpha": [], "norms": [float(weights.sum())]}
-        older, old = np.zeros_like(x), np.ones_like(x)
-        for k in range(self.degree):
-            state["alpha"].append(float(weights @ (x * old**2)) / state["norms"][k])
-            older, old = old, _next_polynomial(x, older, old, k, state)
-            state["norms"].append(float(weights @ old**2))
+        state: State = {"alpha": [], "norms": []}
+
+        def moments(x: Array) -> list[Array | float]:
+            squares = _monic_polynomials(x, state)[-1] ** 2
+            return [squares, x * squares]
+
+        for k in range(self.degree + 1):
+            norm, moment = sample.sums(moments)
+            state["norms"].append(norm)
+            if k < self.degree:
+                state["alpha"].append(moment / norm)
         return state
 
     def apply(self, x: Array, state: State) -> dict[str, Array]:
         if self.raw:
             return {str(k): x ** (k + 1) for k in range(self.degree)}
-        columns = {}
-        older, old = np.zeros_like(x), np.ones_like(x)
-        for k in range(self.degree):
-            older, old = old, _next_polynomial(x, older, old, k, state)
-            columns[str(k + 1)] = old / math.sqrt(state["norms"][k + 1])
-        return columns
+        monic = _monic_polynomials(x, state)
+        return {str(k): monic[k] / math.sqrt(state["norms"][k]) for k in range(1, self.degree + 1)}
 
     def slope(self, x: Array, state: State) -> dict[str, Array]:
         if self.raw:
@@ -96,9 +100,13 @@ class Polynomial:
         return _central_difference(self, x, state, math.sqrt(state["norms"][1] / state["norms"][0]))
 
 
-def _next_polynomial(x: Array, older: Array, old: Array, k: int, state: State) -> Array:
-    beta = state["norms"][k] / state["norms"][k - 1] if k else 0.0
-    return (x - state["alpha"][k]) * old - beta * older
+def _monic_polynomials(x: Array, state: State) -> list[Array]:
+    """From degree 0 up to the highest that the state defines."""
+    found, norms = [np.zeros_like(x), np.ones_like(x)], state["norms"]
+    for k, alpha in enumerate(state["alpha"]):
+        beta = norms[k] / norms[k - 1] if k else 0.0
+        found.append((x - alpha) * found[-1] - beta * found[-2])
+    return found[1:]
 
 
 @dataclass(frozen=True)
@@ -131,14 +139,14 @@ class BSpline(_Spline):
         _check_count("degree", self.degree, 0)
         _check_count("df", self.degree if self.df is None else self.df, self.degree)
 
-    def learn(self, x: Array, weights: Array) -> State:
-        low = float(x.min() if self.lower_bound is None else self.lower_bound)
-        high = float(x.max() if self.upper_bound is None else self.upper_bound)
+    def learn(self, sample: Sample) -> State:
+        low, high = sample.bounds()
+        low = low if self.lower_bound is None else float(self.lower_bound)
+        high = high if self.upper_bound is None else float(self.upper_bound)
         inner = sorted(float(knot) for knot in self.knots or ())
         if self.df is not None:
             shares = np.linspace(0, 1, self.df - self.degree + 2)[1:-1]
-            inside = (x >= low) & (x <= high)
-            inner = _quantiles(x[inside], weights[inside], shares).tolist()
+            inner = _quantiles(sample, shares, low, high).tolist()
         if not (low < high and all(low <= knot <= high for knot in inner)):
             raise ValueError(f"the column must vary, and knots must lie from {low:g} to {high:g}")
         # Ties can put a knot on a bound, where it adds nothing but a jump.
@@ -162,7 +170,7 @@ class NaturalSpline(_Spline):
     constraints: str | None = None
     cyclic: ClassVar[bool] = False
 
-    def learn(self, x: Array, weights: Array) -> State:
+    def learn(self, sample: Sample) -> State:
         from formulaic.transforms.cubic_spline import cubic_spline
 
         if self.constraints not in (None, "center"):
@@ -171,11 +179,15 @@ class NaturalSpline(_Spline):
         # Knots go by the distinct values, so only the centring depends on the weights.
         found: dict[str, Any] = {}
         df = None if self.df is None else self.df + centred
-        free = cubic_spline(
+        x = sample.distinct() if self.knots is None else np.array(sample.bounds())
+        cubic_spline(
             x, df, self.knots, self.lower_bound, self.upper_bound, cyclic=self.cyclic, _state=found
         )
-        means = [float(np.average(column, weights=weights)) for column in _named(free).values()]
-        return {"knots": found["knots"], "means": means if centred else []}
+        free: State = {"knots": found["knots"], "means": []}
+        if not centred:
+            return free
+        total, *sums = sample.sums(lambda x: [1.0, *self.apply(x, free).values()])
+        return free | {"means": [own / total for own in sums]}
 
     def apply(self, x: Array, state: State) -> dict[str, Array]:
         from formulaic.transforms.cubic_spline import cubic_spline
@@ -211,15 +223,15 @@ def _central_difference(basis: Any, x: Array, state: State, scale: float) -> dic
     return {field: (above[field] - below[field]) / ((x + step) - (x - step)) for field in above}
 
 
-def _quantiles(x: Array, weights: Array, shares: Array) -> Array:
-    """NumPy's default quantiles, of the rows repeated by their weights."""
-    order = np.argsort(x)
-    ends = np.cumsum(weights[order])
-    position = shares * (ends[-1] - 1)
-    below, above = (
-        x[order[np.minimum(np.searchsorted(ends, rank, side="right"), len(x) - 1)]]
-        for rank in (np.floor(position), np.floor(position) + 1)
-    )
+def _quantiles(sample: Sample, shares: Array, low: float, high: float) -> Array:
+    """NumPy's default quantiles, of the rows from `low` to `high` repeated by their weights."""
+    (total,) = sample.sums(lambda x: [(x >= low) & (x <= high)])
+    if not total:
+        raise ValueError(f"no value lies from {low:g} to {high:g}")
+    position = shares * (total - 1)
+    # The margin keeps the order in which fractional weights are added from choosing the row.
+    ranks = np.floor(position) + np.array([[0], [1]]) + 1e-12 * total
+    below, above = sample.at_ranks(ranks.ravel(), low, high).reshape(2, -1)
     quantiles: Array = below + (position % 1) * (above - below)
     return quantiles
 

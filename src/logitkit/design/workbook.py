@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitkit.design.file_options import FileOptions, reading_with
-from logitkit.design.grid import HEAD_ROWS, Grid, Row, data_rows, find_header
+from logitkit.design.grid import HEAD_ROWS, Grid, Note, Row, data_rows, find_header
 from logitkit.errors import FileError, first_line, listed, quoted
 
 _ERRORS = {
@@ -49,7 +49,7 @@ def _load(book: Any, name: str, dtype: str) -> Any:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _chosen_sheet(book: Any, path: str, wanted: str | int | None) -> tuple[Any, tuple[str, ...]]:
+def _chosen_sheet(book: Any, path: str, wanted: str | int | None) -> tuple[Any, tuple[Note, ...]]:
     """The sheet that was asked for, or else the only one with a table; and a note on the rest."""
     names = book.sheet_names
     if wanted is not None:
@@ -71,10 +71,11 @@ def _chosen_sheet(book: Any, path: str, wanted: str | int | None) -> tuple[Any, 
             f"one with {reading_with('sheet', (tables or filled)[0].name)}."
         )
     others = [sheet.name for sheet in filled if sheet is not tables[0]]
-    return tables[0], (
+    note = Note(
         f"Read the sheet {quoted(tables[0].name)} of {path}, and not {listed(others)}. For "
-        f"another, use {reading_with('sheet', others[0])}.",
+        f"another, use {reading_with('sheet', others[0])}."
     )
+    return tables[0], (note,)
 
 
 def _columns(book: Any, sheet: Any) -> tuple[list[Any], list[bool]]:

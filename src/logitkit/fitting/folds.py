@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.design.design import Design
 from logitkit.design.response import Response
-from logitkit.errors import IN_PARTS, InputError, counted, first_line, quoted
+from logitkit.errors import InputError, counted, first_line, quoted
 from logitkit.typedefs import Array
 
 
@@ -29,11 +29,6 @@ class Fold(NamedTuple):
 def make_folds(design: Design, folds: Any, seed: int) -> list[Fold]:
     """`folds` is a number, a scikit-learn splitter, or pairs of training and held-out rows."""
     response, groups = design.response, design.groups
-    if design.pieces:
-        raise InputError(
-            f"Cross-validation does not work on {IN_PARTS}. Choose alpha on a sample that fits in "
-            "memory, or fit a path and evaluate it on other rows."
-        )
     if isinstance(folds, Integral) and not isinstance(folds, bool):
         if folds < 2:
             raise InputError(f"folds must be 2 or more, not {quoted(folds)}.")

@@ -1,0 +1,1 @@
+"""Designs of data that is never in one place: large files, and Dask collections."""

@@ -1,0 +1,58 @@
+"""Decides whether data is read whole or in pieces."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from logitkit.design.file_options import FileOptions
+from logitkit.design.streams.budget import Budget, fits_in_memory
+from logitkit.design.streams.stream import STREAMED_FORMATS, Stream, is_dask
+from logitkit.errors import InputError
+
+
+def as_stream(data: Any, memory: Any = None, strict: bool = True) -> Stream | None:
+    """None for data that is in memory, or is a file that fits there and has no budget."""
+    if isinstance(data, str | os.PathLike):
+        return file_stream(data, FileOptions(strict=strict), memory)
+    if memory is not None:
+        raise InputError(
+            "memory is the budget for reading files, so it goes with a path: give it to lk.fit "
+            "or lk.read."
+        )
+    if is_dask(data):
+        from logitkit.design.streams.dask_stream import DaskStream
+
+        return DaskStream(data)
+    return data if isinstance(data, Stream) else None
+
+
+def can_be_streamed(data: Any) -> bool:
+    if not isinstance(data, str | os.PathLike):
+        return False
+    from logitkit.design.files import find_files
+
+    return find_files(data, FileOptions())[1] in STREAMED_FORMATS
+
+
+def file_stream(
+    source: str | os.PathLike[str], options: FileOptions, memory: Any, scheduler: str | None = None
+) -> Stream | None:
+    from logitkit.design.files import find_files
+
+    if memory is None and scheduler is None:
+        paths, kind = find_files(source, options)
+        if kind not in STREAMED_FORMATS or fits_in_memory(paths, kind == "Parquet"):
+            return None
+    from logitkit.data.cluster import Cluster
+    from logitkit.design.streams.file_stream import FileStream
+
+    budget = Budget.available() if memory is None else Budget.of(memory)
+    if scheduler is None:
+        return FileStream(source, options, budget)
+    cluster = Cluster.connect(scheduler)
+    try:
+        return FileStream(source, options, budget, cluster)
+    except BaseException:
+        cluster.client.close()
+        raise

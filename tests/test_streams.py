@@ -1,0 +1,161 @@
+"""Files that are read in pieces give the model of the whole table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from parted import CASES, MAIN, N_ROWS, assert_same_model, in_memory, table
+
+import logitkit as lk
+from logitkit.design.streams import budget
+
+SMALL = "4MB"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("streams")
+    table().to_csv(folder / "all.csv", index=False, na_rep="NA")
+    table().to_parquet(folder / "all.parquet", row_group_size=5000)
+    return folder
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("name", ["all.csv", "all.parquet"])
+def test_the_model_is_that_of_the_table_in_memory(files, name, case):
+    formula, keywords = CASES[case]
+    assert_same_model(lk.fit(formula, files / name, memory=SMALL, **keywords), in_memory(case))
+
+
+@pytest.fixture(scope="module")
+def both(files):
+    return lk.fit(MAIN, files / "all.csv", memory=SMALL), lk.fit(MAIN, table())
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [{"kind": "HC1"}, {"kind": "HC3"}, {"cluster": "shop"}, {"cluster": np.arange(N_ROWS) // 7}],
+)
+def test_errors_can_be_chosen_after_the_fit(both, choice):
+    assert_same_model(*(model.with_cov(**choice) for model in both))
+
+
+def test_refits_work_from_disk(both, files):
+    streamed, whole = both
+    assert_allclose(streamed.conf_int(method="profile"), whole.conf_int(method="profile"), 1e-4)
+    assert_allclose(streamed.drop1().statistic, whole.drop1().statistic, 1e-6)
+    small = lk.fit("y ~ a", table())
+    assert lk.compare(small, streamed).statistic == pytest.approx(
+        lk.compare(small, whole).statistic
+    )
+
+
+def test_a_path_is_that_of_the_table(files):
+    keywords = {"alphas": 8, "progress": False}
+    found = lk.path(MAIN + " + shop", files / "all.parquet", memory=SMALL, **keywords)
+    expected = lk.path(MAIN + " + shop", table(), **keywords)
+    assert_allclose(found.alphas, expected.alphas, 1e-9)
+    assert_allclose(found.coefs, expected.coefs, rtol=1e-3, atol=1e-5)
+
+
+def test_a_streamed_model_is_saved_whole(both, tmp_path):
+    both[0].save(tmp_path / "model.json")
+    loaded = lk.load(tmp_path / "model.json")
+    assert_same_model(loaded, both[1])
+    assert_allclose(loaded.predict_proba(table()), both[1].predict_proba(table()), 1e-6)
+
+
+def test_arrays_in_memory_go_with_a_file(tmp_path):
+    data, columns = table(), ["a", "income", "g"]
+    data[columns].to_csv(tmp_path / "x.csv", index=False)
+    data[columns[:2]].to_parquet(tmp_path / "x.parquet")
+    keywords = {"weights": data.w, "offset": data["shift"].to_numpy(), "cluster": data.shop}
+    for name, used in (("x.csv", columns), ("x.parquet", columns[:2])):
+        found = lk.fit(tmp_path / name, data.word, memory=SMALL, **keywords)
+        assert_same_model(found, lk.fit(data[used], data.word, **keywords))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet"])
+def test_a_pattern_may_match_files_without_rows(tmp_path, suffix):
+    for i, rows in enumerate([slice(0), slice(7000), slice(0), slice(7000, None), slice(0)]):
+        part, path = table()[rows], tmp_path / f"part{i}.{suffix}"
+        part.to_parquet(path, index=False) if suffix == "parquet" else part.to_csv(
+            path, index=False
+        )
+    formula, expected = CASES["level in the last rows"][0], in_memory("level in the last rows")
+    for memory in (SMALL, None):
+        assert_same_model(lk.fit(formula, tmp_path / f"part*.{suffix}", memory=memory), expected)
+
+
+def test_a_declared_order_of_levels_is_kept(tmp_path):
+    data = table().assign(g=pd.Categorical(table().g, ["south", "unused", "north", "east"]))
+    data.to_parquet(tmp_path / "ordered.parquet", row_group_size=1000)
+    assert_same_model(lk.fit(MAIN, tmp_path / "ordered.parquet", memory=SMALL), lk.fit(MAIN, data))
+
+
+def test_a_file_that_would_not_fit_is_streamed_unasked(files, monkeypatch):
+    monkeypatch.setattr(budget, "available_bytes", lambda: 3_000_000)
+    monkeypatch.setattr(budget, "_SURELY_SMALL", 0)
+    for name in ("all.csv", "all.parquet"):
+        assert "Stream" in repr(lk.read(files / name))
+        model = lk.fit(CASES["numbers"][0], files / name)
+        assert model._results.training.is_parted
+        assert_same_model(model, in_memory("numbers"))
+
+
+def test_a_changed_file_is_noticed(tmp_path):
+    table().to_csv(path := tmp_path / "rows.csv", index=False)
+    model = lk.fit(MAIN, path, memory=SMALL)
+    table()[1:].to_csv(path, index=False)
+    with pytest.raises(lk.InferenceError, match="changed since the fit"):
+        model.with_cov("HC1")
+
+
+def test_what_needs_all_rows_at_once_is_refused_by_name(both, files):
+    with pytest.raises(lk.InferenceError, match=r"Influence does not work on .* from disk"):
+        both[0].influence()
+    with pytest.raises(lk.InputError, match="Cross-validation does not work"):
+        lk.cv(MAIN, files / "all.csv", memory=SMALL)
+
+
+def test_a_spline_that_cannot_be_learned_is_refused_by_name(files, monkeypatch):
+    monkeypatch.setattr("logitkit.design.streams.sample.MAX_DISTINCT", 1000)
+    with pytest.raises(lk.FormulaError, match=r"cr\(a, df=4\).*knots=.*bs\(\)"):
+        lk.fit("y ~ cr(a, df=4)", files / "all.parquet", memory=SMALL)
+    formula = "y ~ cr(a, knots=[-1, 0, 1]) - 1"
+    assert_same_model(
+        lk.fit(formula, files / "all.parquet", memory=SMALL), lk.fit(formula, table())
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("1GB", 10**9), ("1.5 GiB", 3 * 2**29), ("200m", 2 * 10**8), (10**7, 10**7)]
+)
+def test_sizes(text, size):
+    assert budget.Budget.of(text).total == size
+
+
+@pytest.mark.parametrize("memory", ["lots", "1", "-1GB", "1kB", 0, 1.5, True])
+def test_a_bad_budget_is_refused(files, memory):
+    with pytest.raises(lk.InputError, match="such as 1GB"):
+        lk.fit(MAIN, files / "all.csv", memory=memory)
+
+
+def test_a_budget_needs_a_file_that_can_be_cut(tmp_path):
+    with pytest.raises(lk.InputError, match="goes with a path"):
+        lk.fit(MAIN, table(), memory="1GB")
+    (tmp_path / "rows.svm").write_text("1 1:2\n0 1:3\n")
+    with pytest.raises(lk.FileError, match="only CSV, TSV and Parquet"):
+        lk.fit("y ~ .", tmp_path / "rows.svm", memory="1GB")
+
+
+def test_a_small_file_with_a_large_design_is_streamed_unasked(files, monkeypatch):
+    formula = "y ~ bs(a, df=20) + poly(year, 4)"
+    expected = lk.fit(formula, table())
+    monkeypatch.setattr("os.sysconf", lambda name: 1000)
+    assert_same_model(lk.fit(formula, files / "all.parquet"), expected)
+
+
+def test_a_hessian_past_the_budget_is_refused_at_once(files):
+    with pytest.raises(lk.InputError, match=r"coefficients needs .* Raise the memory budget"):
+        lk.fit("y ~ C(site):shop", files / "all.parquet", memory=SMALL)
