@@ -359,6 +359,8 @@ def test_labels_keep_their_kind(library):
     assert_array_equal(
         library.fetched(flags.predict(own, 0.3), own), flags.predict(X, 0.3), strict=True
     )
+    codes = lk.LogisticRegression().fit(own, (7 * y).astype(np.uint16))
+    assert_array_equal(library.fetched(codes.predict(own), own), codes.predict(X), strict=True)
     words = lk.fit(own, np.where(y, "yes", "no"))
     assert_array_equal(words.predict(own), words.predict(X), strict=True)
 
@@ -407,7 +409,8 @@ def test_a_change_to_x_is_noticed_and_a_pickle_holds_none_of_it(library):
     X, y = random_problem(19, n=3000)
     own = library.put(X)
     model = lk.fit(own, y)
-    assert len(pickled := pickle.dumps(model)) < X.nbytes / 10
+    pickled = pickle.dumps(model)
+    assert len(pickled) < X.nbytes / 10
     assert_same_fit(pickle.loads(pickled), lk.fit(X, y))
     own[:100, 0] = 0.0
     with pytest.raises(lk.InferenceError, match="changed since the fit"):
@@ -458,6 +461,12 @@ def test_tensors_without_plain_values_are_refused(torch):
         lk.fit(torch.tensor(X).to_sparse(), y)
     with pytest.raises(lk.InputError, match="holds no values"):
         lk.fit(torch.tensor(X).to("meta"), y)
+
+
+def test_cupys_sparse_matrices_are_refused():
+    lookalike = type("csr_matrix", (), {"tocsr": None, "__module__": "cupyx.scipy.sparse._csr"})
+    with pytest.raises(lk.InputError, match=r"CuPy's sparse.*X\.get"):
+        lk.fit(lookalike(), [0, 1])
 
 
 @contextlib.contextmanager
@@ -515,7 +524,13 @@ def test_a_pass_waits_for_the_device_only_at_its_end(torch, small_tiles):
 
 @pytest.mark.parametrize(
     "options",
-    [{"alpha": 0.01}, {"firth": True}, {"missing": "drop"}, {"cluster": np.arange(2000) % 50}],
+    [
+        {"intercept": True},
+        {"alpha": 0.01},
+        {"firth": True},
+        {"missing": "drop"},
+        {"cluster": np.arange(2000) % 50},
+    ],
     ids=lambda options: next(iter(options)),
 )
 def test_rarer_work_fetches_no_more_than_a_vector_at_a_time(torch, options):

@@ -188,7 +188,7 @@ def labels_at(labels: Array, places: Array) -> Array:
     xp = namespace(places)
     if xp is np or labels.dtype.kind not in "biuf":
         return np.asarray(labels.take(to_host(places)))
-    chosen: Array = xp.take(labels, xp.astype(places, xp.int64))
+    chosen: Array = xp.asarray(labels)[xp.astype(places, xp.int64)]
     return chosen
 
 

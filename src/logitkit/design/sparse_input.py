@@ -19,6 +19,8 @@ _FAR_FROM_ZERO = 10
 
 def read_sparse(X: Any, n_columns: int = 1) -> Sparse:
     """A vector is one row, unless a single column is expected."""
+    if type(X).__module__.startswith("cupyx"):
+        raise InputError("CuPy's sparse matrices are not supported. Pass X.get() or X.toarray().")
     if X.dtype.kind not in "biuf" or X.ndim > 2:
         raise InputError(f"X must be a matrix of real numbers, not {X.dtype} of shape {X.shape}.")
     if X.ndim == 1:
