@@ -25,8 +25,14 @@ def sweep(
     def of_sparse(span: slice) -> tuple[float, Array]:
         from logitkit.matrix import sparse_kernels
 
-        block = cast("Sparse", rows.batch(span).X)
-        return sparse_kernels.sweep(block, coef, row_function, *per_row(span), products[span])
+        # A part's batch would have to be copied again in every pass.
+        if rows.place:
+            constant = float(coef[0]) if skip else 0.0
+            model = (cast("Sparse", X), rows.centre, coef[skip:], constant)
+        else:
+            model = (cast("Sparse", rows.batch(span).X), np.zeros(len(coef)), coef, 0.0)
+        total, sums = sparse_kernels.sweep(*model, row_function, *per_row(span), products[span])
+        return total, sums[len(sums) - len(coef) :]
 
     def of_dense(span: slice) -> tuple[float, Array]:
         from logitkit.matrix import dense_sweep

@@ -12,6 +12,7 @@ import numpy as np
 from logitkit.design.columns import Levels, Numbers
 from logitkit.design.encoding import Block, Factor, FormulaEncoding, Part, first_fastest
 from logitkit.design.evaluation import Values
+from logitkit.design.expressions import Variable, parse_expression
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
@@ -21,25 +22,21 @@ _LEAST_CODED_LEVELS = 3
 
 
 def assemble(
-    encoding: FormulaEncoding, values: Sequence[Values], rows: slice, among: int | None = None
-) -> Matrix:
+    encoding: FormulaEncoding, values: Sequence[Values], rows: slice, among: int | None = None,
+    dense: Array | None = None,
+) -> Matrix:  # fmt: skip
     """The design of `rows`, without the intercept. A code of -1 is zero in all its columns.
 
     It is laid out as that of `among` rows would be, so that the pieces of one design are alike.
+    `dense` has the `plain_columns`, if they lie side by side already.
     """
     n_rows, blocks = rows.stop - rows.start, list(encoding.all_blocks())
     is_coded, widths = _coded_blocks(encoding, among or n_rows), list(map(encoding.width, blocks))
     dense_at = np.flatnonzero(~np.repeat(is_coded, widths).astype(bool))
-    dense = np.empty((n_rows, len(dense_at)), order="F")
-    columns = iter(dense.T)
-    for block, coded in zip(blocks, is_coded, strict=True):
-        if not coded:
-            parts = [_columns(encoding.factors[p.factor], values[p.factor], p, rows) for p in block]
-            for first, *others in first_fastest(parts):
-                column = next(columns)
-                column[:] = first()
-                for other in others:
-                    column *= other()
+    if dense is None:
+        dense = np.empty((n_rows, len(dense_at)), order="F")
+        uncoded = [block for block, coded in zip(blocks, is_coded, strict=True) if not coded]
+        _fill(dense, encoding, uncoded, values, rows)
     if not any(is_coded):
         return dense
 
@@ -71,6 +68,33 @@ def assemble(
     return replace(
         Sparse.of(csr, dense, dense_at), exclusive=max(single, key=len, default=range(0))
     )
+
+
+def plain_columns(encoding: FormulaEncoding, n_rows: int) -> list[str] | None:
+    """The names of the design's dense columns, if each is a variable as it stands."""
+    names = []
+    pairs = zip(encoding.all_blocks(), _coded_blocks(encoding, n_rows), strict=True)
+    for part, *others in (block for block, coded in pairs if not coded):
+        factor = encoding.factors[part.factor]
+        root = parse_expression(factor.expression).root
+        if others or factor.levels is not None or not isinstance(root, Variable):
+            return None
+        names.append(root.name)
+    return names
+
+
+def _fill(
+    dense: Array, encoding: FormulaEncoding, blocks: list[Block], values: Sequence[Values],
+    rows: slice,
+) -> None:  # fmt: skip
+    columns = iter(dense.T)
+    for block in blocks:
+        parts = [_columns(encoding.factors[p.factor], values[p.factor], p, rows) for p in block]
+        for first, *others in first_fastest(parts):
+            column = next(columns)
+            column[:] = first()
+            for other in others:
+                column *= other()
 
 
 def stored_per_row(encoding: FormulaEncoding, n_rows: int) -> int:

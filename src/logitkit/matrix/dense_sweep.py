@@ -144,10 +144,10 @@ def _by_rows(
                 prefetch(x, b + uint64(k))
             za = zb = zc = zd = 0.0
             for j in range(p):
-                za += _minus(x[a + j], centre[j]) * slopes[j]
-                zb += _minus(x[b + j], centre[j]) * slopes[j]
-                zc += _minus(x[c + j], centre[j]) * slopes[j]
-                zd += _minus(x[d + j], centre[j]) * slopes[j]
+                za += minus(x[a + j], centre[j]) * slopes[j]
+                zb += minus(x[b + j], centre[j]) * slopes[j]
+                zc += minus(x[c + j], centre[j]) * slopes[j]
+                zd += minus(x[d + j], centre[j]) * slopes[j]
             scores[i] += za
             scores[i + 1] += zb
             scores[i + 2] += zc
@@ -162,10 +162,10 @@ def _by_rows(
             ra, rb, rc, rd = scores[i], scores[i + 1], scores[i + 2], scores[i + 3]
             for j in range(p):
                 products[j] += (
-                    _minus(x[a + j], centre[j]) * ra
-                    + _minus(x[b + j], centre[j]) * rb
-                    + _minus(x[c + j], centre[j]) * rc
-                    + _minus(x[d + j], centre[j]) * rd
+                    minus(x[a + j], centre[j]) * ra
+                    + minus(x[b + j], centre[j]) * rb
+                    + minus(x[c + j], centre[j]) * rc
+                    + minus(x[d + j], centre[j]) * rd
                 )
     for j in range(len(slopes)):
         sums[j + 2] = products[j]
@@ -197,10 +197,10 @@ def _by_columns(
             fa, fb, fc, fd = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
             for i in range(uint64(count)):
                 scores[i] += (
-                    _minus(x[a + i], ca) * fa
-                    + _minus(x[b + i], cb) * fb
-                    + _minus(x[c + i], cc) * fc
-                    + _minus(x[d + i], cd) * fd
+                    minus(x[a + i], ca) * fa
+                    + minus(x[b + i], cb) * fb
+                    + minus(x[c + i], cc) * fc
+                    + minus(x[d + i], cd) * fd
                 )
         sums[0] += function(scores.ctypes, y.ctypes, weights.ctypes, count, 1)
         sums[1] += _total(scores, count)
@@ -210,10 +210,10 @@ def _by_columns(
             ca, cb, cc, cd = centres[j], centres[j + 1], centres[j + 2], centres[j + 3]
             ga = gb = gc = gd = 0.0
             for i in range(uint64(count)):
-                ga += _minus(x[a + i], ca) * scores[i]
-                gb += _minus(x[b + i], cb) * scores[i]
-                gc += _minus(x[c + i], cc) * scores[i]
-                gd += _minus(x[d + i], cd) * scores[i]
+                ga += minus(x[a + i], ca) * scores[i]
+                gb += minus(x[b + i], cb) * scores[i]
+                gc += minus(x[c + i], cc) * scores[i]
+                gd += minus(x[d + i], cd) * scores[i]
             products[j] += ga
             products[j + 1] += gb
             products[j + 2] += gc
@@ -265,7 +265,7 @@ def _moments(
         for i in range(n):
             start, weight = i * uint64(row_step), weights[i]
             for j in range(p):
-                value = _minus(x[start + j], centre[j])
+                value = minus(x[start + j], centre[j])
                 sums[j] += weight * value
                 squares[j] += weight * value * value
                 largest[j] = max(largest[j], abs(value))
@@ -274,7 +274,7 @@ def _moments(
         start, total, square = j * uint64(column_step), 0.0, 0.0
         most: Any = 0
         for i in range(n):
-            value = _minus(x[start + i], centre[j])
+            value = minus(x[start + i], centre[j])
             total += weights[i] * value
             square += weights[i] * value * value
             most = max(most, np.float64(abs(value)).view(np.int64))  # integers vectorise
@@ -282,7 +282,7 @@ def _moments(
 
 
 @inlined(fastmath=False)
-def _minus(value: float, centre: float) -> float:
+def minus(value: float, centre: float) -> float:
     # Compiled without reordering, so that centring always comes before multiplying.
     return value - centre
 

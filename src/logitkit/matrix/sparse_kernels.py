@@ -8,6 +8,7 @@ import numpy as np
 from numba import uint64
 
 from logitkit.compiler import ABSENT, inlined, kernel
+from logitkit.matrix.dense_sweep import minus
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
@@ -30,16 +31,18 @@ def transposed_product(X: Sparse, per_row: Array) -> Array:
 
 
 def sweep(
-    X: Sparse, coef: Array, function: Any, y: Array, weights: Array | None, offset: Array | None,
-    products: Array,
+    X: Sparse, centre: Array, slopes: Array, constant: float, function: Any, y: Array,
+    weights: Array | None, offset: Array | None, products: Array,
 ) -> tuple[float, Array]:  # fmt: skip
-    sums, dense_sums = np.zeros(X.n_columns), np.zeros(len(X.dense_at))
+    """As `dense_sweep.sweep`. Only the dense block may have a centre."""
+    sums, dense_sums = np.zeros(X.n_columns + 1), np.zeros(len(X.dense_at) + 1)
     per_row = (y, ABSENT if weights is None else weights, ABSENT if offset is None else offset)
+    dense = (np.ascontiguousarray(X.dense.values.T), centre[X.dense_at], slopes[X.dense_at])
     total = _sweep(
-        entries(X), np.ascontiguousarray(coef[X.shift :]), np.ascontiguousarray(X.dense.values.T),
-        coef[X.dense_at], function.ctypes, per_row, products, sums[X.shift :], dense_sums,
+        entries(X), np.ascontiguousarray(slopes[X.shift :]), dense, constant, function.ctypes,
+        per_row, products, sums[1 + X.shift :], dense_sums,
     )  # fmt: skip
-    sums[X.dense_at] = dense_sums
+    sums[0], sums[1 + X.dense_at] = dense_sums[-1], dense_sums[:-1]
     return total, sums
 
 
@@ -123,10 +126,11 @@ def add_line(matrix: Any, line: int, factor: float, vector: Any) -> None:
 
 @kernel
 def _sweep(
-    matrix: Any, slopes: Any, dense: Any, dense_slopes: Any, function: Any, per_row: Any,
+    matrix: Any, slopes: Any, block: Any, constant: float, function: Any, per_row: Any,
     products: Any, sums: Any, dense_sums: Any,
 ) -> float:  # fmt: skip
     y, weights, offset = per_row
+    dense, centre, dense_slopes = block
     # A tile's entries are read twice, and should still be in cache the second time.
     per_line = (matrix[0][-1] - matrix[0][0]) // len(y) + 1
     height = int(min(max(_TILE_ENTRIES // per_line, 8), 1024))
@@ -134,10 +138,11 @@ def _sweep(
     for first in range(0, len(y), height):
         top, count = uint64(first), uint64(min(height, len(y) - first))
         for i in range(count):
-            scores[i] = dot_line(matrix, top + i, slopes)
+            scores[i] = dot_line(matrix, top + i, slopes) + constant
         for a in range(uint64(len(dense))):
+            middle, slope = centre[a], dense_slopes[a]
             for i in range(count):
-                scores[i] += dense[a, top + i] * dense_slopes[a]
+                scores[i] += minus(dense[a, top + i], middle) * slope
         for i in range(count):
             products[top + i] = scores[i]
         for i in range(count if len(offset) else uint64(0)):
@@ -147,10 +152,14 @@ def _sweep(
         for i in range(count):
             add_line(matrix, top + i, scores[i], sums)
         for a in range(uint64(len(dense))):
-            part = 0.0
+            part, middle = 0.0, centre[a]
             for i in range(count):
-                part += dense[a, top + i] * scores[i]
+                part += minus(dense[a, top + i], middle) * scores[i]
             dense_sums[a] += part
+        part = 0.0
+        for i in range(count):
+            part += scores[i]
+        dense_sums[-1] += part
     return total
 
 

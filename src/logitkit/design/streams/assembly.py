@@ -10,12 +10,11 @@ import numpy as np
 
 from logitkit.data.parts import Parts, each
 from logitkit.data.rows import add_each, typical_row
-from logitkit.design.assembly import assemble, stored_per_row
+from logitkit.design.assembly import assemble, plain_columns, stored_per_row
 from logitkit.design.checksums import Fingerprint, variable_totals
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import ArrayEncoding, Encoding
-from logitkit.design.expressions import Variable, parse_expression
 from logitkit.design.from_arrays import side_by_side
 from logitkit.design.learning import repays_compiling
 from logitkit.design.pieces import Piece, Pieces
@@ -42,9 +41,10 @@ def assembled(
     selection: Selection, encoding: Encoding, responder: Responder, reading: Reading,
     piece_cells: int, regroup: Callable[[Any], Parts[Piece]],
 ) -> Design:  # fmt: skip
-    n_rows, plain = sum(selection.lengths), _plain_columns(encoding)
-    height = n_rows
-    if plain is None and not isinstance(encoding, ArrayEncoding):
+    height = n_rows = sum(selection.lengths)
+    if isinstance(encoding, ArrayEncoding):
+        plain = list(encoding.names or ()) or None
+    elif (plain := plain_columns(encoding, n_rows)) is None:
         height = 2 * piece_cells // max(stored_per_row(encoding, n_rows), 1) + 1
     cuts = [(i, own) for i, length in enumerate(selection.lengths) for own in _even(length, height)]
     jobs = [(i, (number, rows)) for number, (i, rows) in enumerate(cuts)]
@@ -93,34 +93,20 @@ def _even(length: int, height: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
-def _plain_columns(encoding: Encoding) -> list[str] | None:
-    """The columns' names, if each term is one of them as it stands."""
-    if isinstance(encoding, ArrayEncoding):
-        return None if encoding.names is None else list(encoding.names)
-    names = []
-    for part, *others in encoding.all_blocks():
-        factor = encoding.factors[part.factor]
-        root = parse_expression(factor.expression).root
-        if others or factor.levels is not None or not isinstance(root, Variable):
-            return None
-        names.append(root.name)
-    return names
-
-
 def _piece(
     encoding: Encoding, responder: Responder, plain: list[str] | None, n_rows: int, slab: Slab,
     job: tuple[int, slice],
 ) -> tuple[Piece, _Summary]:  # fmt: skip
     number, rows = job
     slab = slab.take(rows)
-    if slab.places is None or list(slab.places) == plain:
-        X = slab.block
-    elif isinstance(encoding, ArrayEncoding):
+    X, is_ready = slab.block, slab.places is None or plain == list(slab.places)
+    if not isinstance(encoding, ArrayEncoding):
+        values = [values_of(factor, slab) for factor in encoding.factors]
+        dense = X if is_ready and isinstance(X, np.ndarray) else None
+        X = assemble(encoding, values, slice(0, len(slab)), n_rows, dense)
+    elif not is_ready:
         columns = map(slab.stored, plain or ())
         X = side_by_side([own for own in columns if isinstance(own, Numbers)], len(slab))
-    else:
-        values = [values_of(factor, slab) for factor in encoding.factors]
-        X = assemble(encoding, values, slice(0, len(slab)), n_rows)
     y, weights, by_role = responder.y(slab), responder.weights(slab), slab.by_role
     groups = by_role.get("clusters", by_role.get("groups"))
     piece = Piece(number, X, y, weights, by_role.get("trials"), by_role.get("offset"), groups)

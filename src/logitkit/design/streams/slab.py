@@ -58,8 +58,13 @@ class Slab:
         return Numbers(self.block[:, self.places[name]], name in self.booleans)
 
     def with_others(self, columns: dict[str, Column]) -> Slab:
-        places = self.places and {n: j for n, j in self.places.items() if n not in columns}
-        return replace(self, places=places, others=self.others | columns)
+        slab = replace(self, others=self.others | columns)
+        if not (self.places and self.places.keys() & columns.keys()):
+            return slab
+        assert isinstance(self.block, np.ndarray)
+        left = {name: j for name, j in self.places.items() if name not in columns}
+        block = np.asfortranarray(self.block[:, list(left.values())])
+        return replace(slab, block=block, places={name: j for j, name in enumerate(left)})
 
     def take(self, rows: Array | slice) -> Slab:
         block = self.block
