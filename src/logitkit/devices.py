@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ from logitkit.typedefs import Array
 
 _HOST = (np.ndarray, np.generic, float, int)
 _DLPACK_CPU = 1
+
+# NumPy, less the wrappers that take longer than the work on a small batch. These need an axis.
+_DIRECT = {"sum": np.add.reduce, "max": np.maximum.reduce, "min": np.minimum.reduce}
+NUMPY: Any = SimpleNamespace(**vars(np) | _DIRECT | {"take": np.ndarray.take})
 
 
 def is_device_array(values: Any) -> bool:
@@ -30,8 +35,8 @@ def is_device_array(values: Any) -> bool:
 
 
 def namespace(values: Any) -> Any:
-    """The functions for `values`: NumPy itself, or a `Device`."""
-    return np if isinstance(values, _HOST) else Device(values)
+    """The functions for `values`: `NUMPY`, or a `Device`."""
+    return NUMPY if isinstance(values, _HOST) else Device(values)
 
 
 def to_host(values: Any) -> Any:

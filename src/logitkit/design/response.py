@@ -12,7 +12,7 @@ import numpy as np
 from logitkit.data.rows import Rows
 from logitkit.design.classes import check_classes
 from logitkit.design.columns import Column, Numbers, positions
-from logitkit.devices import namespace, to_host
+from logitkit.devices import NUMPY, namespace, to_host
 from logitkit.errors import InputError, listed, quoted
 from logitkit.typedefs import Array, Label
 
@@ -186,7 +186,7 @@ def predicted_classes(
 def labels_at(labels: Array, places: Array) -> Array:
     """They lie where the places do, unless they are words, which no device holds."""
     xp = namespace(places)
-    if xp is np or labels.dtype.kind not in "biuf":
+    if xp is NUMPY or labels.dtype.kind not in "biuf":
         return np.asarray(labels.take(to_host(places)))
     chosen: Array = xp.asarray(labels)[xp.astype(places, xp.int64)]
     return chosen

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.devices import Device, namespace
+from logitkit.devices import NUMPY, Device, namespace
 from logitkit.typedefs import Array
 
 
@@ -102,7 +102,7 @@ class Multinomial:
     def row_terms(self, scores: Array, y: Array) -> tuple[Array, Array, Array]:
         """Per row: the loss, the residuals h - y, and h."""
         xp = namespace(scores)
-        at = _OwnByPlace(y) if xp is np else _OwnByMask(xp, y, self.n_classes)
+        at = _OwnByPlace(y) if xp is NUMPY else _OwnByMask(xp, y, self.n_classes)
         h = scores - xp.max(scores, axis=0)
         gap = at.of(h)
         h = xp.exp(h, out=h)

@@ -12,7 +12,7 @@ from logitkit import progress
 from logitkit.data.threads import map_in_order
 from logitkit.design.design import Design
 from logitkit.design.response import reweighted
-from logitkit.devices import namespace, to_host
+from logitkit.devices import NUMPY, namespace, to_host
 from logitkit.errors import InputError, LogitkitError, quoted
 from logitkit.fitting.folds import Fold, Part
 from logitkit.fitting.options import Options
@@ -106,5 +106,5 @@ def summed_losses(problem: Problem, coefs: Array, part: Part) -> Array:
         xp, y, weights = namespace(scores), near(part.y[chosen]), near(part.weights[chosen])
         scores = xp.reshape(scores, (*coefs.shape[:-1], -1))
         losses = [family.row_terms(scores[i, ...], y)[0] @ weights for i in range(len(coefs))]
-        totals += losses if xp is np else to_host(xp.stack(losses))
+        totals += losses if xp is NUMPY else to_host(xp.stack(losses))
     return totals
