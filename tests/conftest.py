@@ -23,6 +23,25 @@ def flights_path():
     return ROOT / "examples" / "flights.csv"
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as own:
+        yield own
+
+
+@pytest.fixture
+def client(cluster):
+    from distributed import Client
+
+    with Client(cluster) as own:
+        yield own
+
+
 @pytest.fixture
 def flights(flights_path):
     return pd.read_csv(flights_path)

@@ -1,6 +1,7 @@
 """Cases that must give the same model from disk, on Dask and in memory."""
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,15 @@ def table():
     data["zone"] = data.g.where(data.index < n - 40, "west")  # whose outcomes are all 1
     data["other"] = (rng.random(n) < expit(data.a)).astype(int)
     return data
+
+
+def partitioned(data=None, cuts=(0, 0, 3000, 3000, 9000, 11_900, 12_000, 12_000)):
+    """With empty partitions first, last and in between."""
+    import dask.dataframe as dd
+
+    data = table() if data is None else data
+    parts = [data[start:stop] for start, stop in pairwise(cuts)]
+    return dd.from_map(lambda i: parts[i], range(len(parts)), meta=data[:0])
 
 
 MAIN = "y ~ a + income + year + g"

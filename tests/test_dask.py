@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-from itertools import pairwise
 
 import dask.array as da
 import dask.dataframe as dd
@@ -15,7 +14,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from parted import CASES, MAIN, assert_same_model, in_memory, table
+from parted import CASES, MAIN, assert_same_model, in_memory, partitioned, table
 from scipy import sparse
 
 import logitkit as lk
@@ -23,27 +22,6 @@ from logitkit import progress
 from logitkit.data import cluster as clusters
 
 NUMERIC = ["a", "income", "year"]
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as own:
-        yield own
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster) as own:
-        yield own
-
-
-def partitioned(data=None, cuts=(0, 0, 3000, 3000, 9000, 11_900, 12_000, 12_000)):
-    """With empty partitions first, last and in between."""
-    data = table() if data is None else data
-    parts = [data[start:stop] for start, stop in pairwise(cuts)]
-    return dd.from_map(lambda i: parts[i], range(len(parts)), meta=data[:0])
 
 
 def command(*arguments):

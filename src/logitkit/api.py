@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from logitkit.arguments import checked_call
 from logitkit.design.design import Design
+from logitkit.design.streams.opening import may_be_streamed
 from logitkit.errors import InputError
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import Options
@@ -13,6 +14,7 @@ from logitkit.inference.covariance import Covariance
 from logitkit.inference.results import Results, RowColumns
 from logitkit.inference.training import Training
 from logitkit.model import Model
+from logitkit.output.progress_line import bar_if
 from logitkit.request import read_request
 from logitkit.solvers.gradient_descent import GradientDescent
 
@@ -99,11 +101,16 @@ def fit(
     [0, 1]
     """
     given = dict(locals())
-    design, options = read_request(given)
-    if cluster is not None and options.alpha:
-        raise InputError("cluster is for standard errors, which a penalised model does not have.")
-    model = fit_design(design, options, RowColumns.of(given))
-    return model if cluster is None else model.with_cov(cluster=cluster)
+    is_formula = formula is not None or isinstance(formula_or_X, str)
+    rows = (data_or_y, data) if is_formula else (formula_or_X, X)
+    with bar_if(any(may_be_streamed(own) for own in rows if own is not None)):
+        design, options = read_request(given)
+        if cluster is not None and options.alpha:
+            raise InputError(
+                "cluster is for standard errors, which a penalised model does not have."
+            )
+        model = fit_design(design, options, RowColumns.of(given))
+        return model if cluster is None else model.with_cov(cluster=cluster)
 
 
 def fit_design(design: Design, options: Options, columns: RowColumns) -> Model:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import warnings
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from logitkit.arguments import check_choice, checked_call
 from logitkit.design.encoding import FormulaEncoding
-from logitkit.design.response import predicted_classes
-from logitkit.design.scoring import scores
+from logitkit.design.streams.opening import as_stream, may_be_streamed
+from logitkit.design.streams.stream import is_dask
 from logitkit.devices import rows_first, total
 from logitkit.errors import InputTypeError, LogitkitWarning, counted
 from logitkit.family import log_probabilities, probabilities
@@ -21,18 +23,23 @@ from logitkit.inference.equations import read_hypotheses
 from logitkit.inference.evaluation import Evaluation, Given, evaluate
 from logitkit.inference.hypotheses import ChiSquared, wald_test
 from logitkit.inference.influence import influence
+from logitkit.inference.prediction import Finish, Score, Scorer
 from logitkit.inference.prevalence import moved
 from logitkit.inference.results import Method, Results
 from logitkit.output import layout
+from logitkit.output.progress_line import bar_if
 from logitkit.output.summary import summarise
 from logitkit.typedefs import Array, Label
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     import pandas as pd
 
     from logitkit.solvers.loop import History
 
 Invalid = Literal["error", "nan"]
+Memory = str | int | None
 
 
 class Model:
@@ -241,7 +248,8 @@ class Model:
              term  effect     se
         0  g[T.b]     0.5  0.097
         """
-        return _frame(*effects.margins(self._results, Population(data, offset, weights), level))
+        with self._bar(data):
+            return _frame(*effects.margins(self._results, Population(data, offset, weights), level))
 
     @checked_call
     def effect_curve(
@@ -265,7 +273,8 @@ class Model:
         [0.25, 0.5, 0.75]
         """
         population = Population(data, offset, weights)
-        return _frame(*effects.curve(self._results, population, variable, grid, level))
+        with self._bar(data):
+            return _frame(*effects.curve(self._results, population, variable, grid, level))
 
     def influence(self) -> pd.DataFrame:
         """For each training row, under its own label: `hat`, `cooks`, `probability` and residuals.
@@ -309,50 +318,57 @@ class Model:
 
     @checked_call
     def decision_function(
-        self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
+        self, data: Any, offset: Any = None, *, invalid: Invalid = "error", memory: Memory = None
     ) -> Array:
         """The log odds of the event, or a score per class. Arguments are `predict_proba`'s."""
-        return rows_first(self._scores(data, offset, invalid))
+        return self._predicted("score", rows_first, data, offset, invalid, memory)
 
     @checked_call
-    def predict_proba(self, data: Any, offset: Any = None, *, invalid: Invalid = "error") -> Array:
+    def predict_proba(
+        self, data: Any, offset: Any = None, *, invalid: Invalid = "error", memory: Memory = None
+    ) -> Array:
         """The probability of the event for each row or, past two classes, a column for each.
 
         Parameters
         ----------
         data : table, path or array
-            Columns are matched by name if the model was fitted on names.
+            Columns are matched by name if the model was fitted on names. A Dask collection
+            gives a lazy Dask collection.
         offset : str, array or number, optional
             By default, the column of the name that the fit used.
         invalid : {"error", "nan"}
             What a row with a missing value or an unseen level gives.
+        memory : str or int, optional
+            As for `fit`: a budget within which a file is read in pieces.
         """
-        return probabilities(self._scores(data, offset, invalid))
+        return self._predicted("probability", probabilities, data, offset, invalid, memory)
 
     @checked_call
     def predict_log_proba(
-        self, data: Any, offset: Any = None, *, invalid: Invalid = "error"
+        self, data: Any, offset: Any = None, *, invalid: Invalid = "error", memory: Memory = None
     ) -> Array:
         """The logarithm of `predict_proba`, accurate where the probability rounds to 0 or 1."""
-        return log_probabilities(self._scores(data, offset, invalid))
+        return self._predicted("log_probability", log_probabilities, data, offset, invalid, memory)
 
     @checked_call
     def predict(
-        self, data: Any, threshold: float = 0.5, offset: Any = None, *, invalid: Invalid = "error"
-    ) -> Array:
+        self, data: Any, threshold: float = 0.5, offset: Any = None, *, invalid: Invalid = "error",
+        memory: Memory = None,
+    ) -> Array:  # fmt: skip
         """The event's label where its probability reaches `threshold`, else the other label.
 
         Past two classes, it is the most probable one. With `invalid="nan"`, rows that cannot be
         scored get NaN, in an array of objects or, on a device, of floats.
         """
-        z = self._scores(data, offset, invalid)
-        labels = predicted_classes(probabilities(z), threshold, self.classes, self.positive)
-        return labels if _is_strict(invalid) else prediction.without_unscored(labels, z)
+        strict = _is_strict(invalid)
+        finish = partial(prediction.labels, threshold, self.classes, self.positive, strict)
+        return self._predicted("prediction", finish, data, offset, invalid, memory)
 
     @checked_call
     def predict_interval(
-        self, data: Any, level: float = 0.95, offset: Any = None, *, invalid: Invalid = "error"
-    ) -> Array:
+        self, data: Any, level: float = 0.95, offset: Any = None, *, invalid: Invalid = "error",
+        memory: Memory = None,
+    ) -> Array:  # fmt: skip
         """A confidence interval (lower, upper) for each of `predict_proba`'s probabilities.
 
         Examples
@@ -362,18 +378,17 @@ class Model:
         >>> model.predict_interval([[0]]).round(3).tolist()
         [[0.14, 0.405]]
         """
-        root, strict = self._results.covariance.spread().root, _is_strict(invalid)
-        bounds = prediction.intervals(self._fit, self._encoding, root, level, data, offset, strict)
-        if not strict:
-            _warn_of_gaps(rows_first(bounds[..., 0]), stacklevel=4)
-        return bounds
+        root = self._results.covariance.spread().root
+        score = partial(prediction.scores_and_errors, self._fit, self._encoding, root)
+        finish = partial(prediction.intervals, wald.quantile(level))
+        return self._predicted("interval", finish, data, offset, invalid, memory, score)
 
     @checked_call
     def evaluate(
         self, data: Any = None, y: Any = None, *, folds: Any = None, groups: Any = None,
         seed: int = 0, cost_fp: float = 1.0, cost_fn: float = 1.0, level: float = 0.95,
         weights: Any = None, sampling_weights: Any = None, trials: Any = None, offset: Any = None,
-        missing: str | None = None, invalid: str = "error",
+        missing: str | None = None, invalid: str = "error", memory: Memory = None,
     ) -> Evaluation:  # fmt: skip
         """How well the model predicts: AUC, log loss, Brier score, calibration and thresholds.
 
@@ -393,6 +408,8 @@ class Model:
             For rows with gaps. By default they are dropped if the fit dropped any.
         invalid : {"error", "nan"}
             "nan" leaves out every row that cannot be scored.
+        memory : str or int, optional
+            As for `fit`: a budget within which a file is read in pieces.
 
         Examples
         --------
@@ -402,7 +419,9 @@ class Model:
         ('training', 0.75, 0.1875)
         """
         given = Given(data, y, weights, sampling_weights, trials, offset, missing, invalid)
-        return evaluate(self._results, given, folds, groups, seed, (cost_fp, cost_fn), level)
+        with self._bar(data):
+            costs = cost_fp, cost_fn
+            return evaluate(self._results, given, folds, groups, seed, costs, level, memory)
 
     @checked_call
     def with_prevalence(self, prevalence: Any) -> Model:
@@ -432,7 +451,8 @@ class Model:
         """
         from logitkit.report import write_report
 
-        write_report(self, path, data, y, title=title, **keywords)
+        with self._bar(data):
+            write_report(self, path, data, y, title=title, **keywords)
 
     @checked_call
     def to_sql(self, dialect: str = "duckdb", *, table: str | None = None) -> str:
@@ -481,29 +501,39 @@ class Model:
         return layout.as_html(summarise(self._results, None))
 
     @cached_property
-    def _scoring_coef(self) -> Array:
-        return self._fit.scoring_coef()
+    def _scores(self) -> Score:
+        return Scorer.of(self._fit, self._encoding).scores
 
-    def _scores(self, data: Any, offset: Any, invalid: Invalid) -> Array:
-        strict = _is_strict(invalid)
-        if self._fit.limit is None:
-            z = scores(self._encoding, self._scoring_coef, data, offset, strict)
+    def _predicted(
+        self, name: str, finish: Finish, data: Any, offset: Any, invalid: Invalid, memory: Memory,
+        score: Score | None = None,
+    ) -> Array:  # fmt: skip
+        strict, score = _is_strict(invalid), score or self._scores
+        is_plain = type(data) is np.ndarray and memory is None  # one row must not wait
+        if is_plain or (stream := as_stream(data, memory, strict)) is None:
+            z = score(data, offset, strict)
+            values, n_unscored = finish(z), 0 if strict else int(total(prediction.unscored(z)))
         else:
-            z = prediction.separated_scores(self._fit, self._encoding, data, offset, strict)
-        if not strict:
-            _warn_of_gaps(z, stacklevel=5)
-        return z
+            from logitkit.inference import piecewise
+
+            question = piecewise.Question(self._encoding, score, finish, strict)
+            if is_dask(data):
+                return piecewise.on_dask(question, stream, offset, name, self.classes)  # type: ignore[no-any-return]
+            with bar_if(True):
+                values, n_unscored = piecewise.from_files(question, stream, offset)
+        if n_unscored:
+            rows = f"{counted(n_unscored, 'row')} of {values.shape[0]:,}"
+            warnings.warn(f"{rows} could not be scored and got NaN.", LogitkitWarning, stacklevel=4)
+        return values
+
+    def _bar(self, data: Any) -> AbstractContextManager[None]:
+        return bar_if(self._results.training.is_parted if data is None else may_be_streamed(data))
 
 
 def _is_strict(invalid: Invalid) -> bool:
-    check_choice("invalid", invalid, ("error", "nan"))
+    if type(invalid) is not str or invalid != "error":
+        check_choice("invalid", invalid, ("error", "nan"))
     return invalid == "error"
-
-
-def _warn_of_gaps(scores: Array, stacklevel: int) -> None:
-    if count := int(total(prediction.unscored(scores))):
-        rows = f"{counted(count, 'row')} of {scores.shape[-1]:,}"
-        warnings.warn(f"{rows} could not be scored and got NaN.", LogitkitWarning, stacklevel)
 
 
 def _frame(columns: dict[str, Any], note: str | None = None) -> pd.DataFrame:

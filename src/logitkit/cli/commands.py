@@ -13,6 +13,7 @@ from logitkit.cli.evaluate import evaluate
 from logitkit.cli.export import export
 from logitkit.cli.fit import fit
 from logitkit.cli.groups import with_groups_spread
+from logitkit.cli.interrupts import stop_on_signals
 from logitkit.cli.predict import predict
 from logitkit.cli.report import report
 
@@ -50,6 +51,7 @@ for command in (fit, predict, evaluate, export, report):
 
 
 def main() -> None:
+    stop_on_signals()
     # A name that the terminal's encoding lacks must not stop the summary.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

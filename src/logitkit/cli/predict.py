@@ -1,7 +1,7 @@
 """`logitkit predict`."""
 
 import sys
-import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +11,7 @@ import logitkit as lk
 from logitkit.cli.console import say
 from logitkit.cli.data_file import DataFile
 from logitkit.cli.options import Invalid, ModelFile, check_output, column
-from logitkit.errors import counted, listed
+from logitkit.errors import counted
 from logitkit.output.progress_line import showing_progress
 
 
@@ -43,42 +43,17 @@ def predict(
     Past two classes, `probability` is that of the prediction, and each class gets a column too.
     """
     check_output(output, model_file, data.path)
-    with showing_progress():
-        import numpy as np
-        import pyarrow as pa
-
-        from logitkit.design.response import predicted_classes
-        from logitkit.design.tables import open_table
-        from logitkit.output.table_file import check_writable, write_table, write_text
+    # A bar would be drawn over the rows that are printed.
+    with nullcontext() if output is None and sys.stdout.isatty() else showing_progress():
+        from logitkit.output.scored_file import Scoring, write_scored
+        from logitkit.output.table_file import check_writable
 
         if output is not None:
             check_writable(output)
-        model = lk.load(model_file)
-        rows = open_table(data.open(strict=invalid is Invalid.error))
-        table = rows.grid.cells if rows.grid else pa.table({"y": rows.numbers("y").values})
-        names = [f"{prefix}probability", f"{prefix}prediction"]
-        if model.positive is None:
-            names += [f"{prefix}probability_{label}" for label in model.classes]
-        if taken := [name for name in names if name in table.column_names]:
-            raise lk.InputError(
-                f"The data already has {listed(taken)}. Name the new columns with --prefix."
-            )
-        with warnings.catch_warnings(
-            record=True, action="always", category=lk.LogitkitWarning
-        ) as told:
-            probability = model.predict_proba(rows, offset, invalid=invalid.value)
-        labels = predicted_classes(probability, threshold, model.classes, model.positive)
-        results = [probability, labels]
-        if probability.ndim == 2:
-            results = [probability.max(axis=1), labels, *probability.T]
-        unscored = np.isnan(results[0])
-        for name, values in zip(names, results, strict=True):
-            table = table.append_column(name, pa.array(values, mask=unscored))
-        if output is not None:
-            n_marked = write_table(table, output, rows, verbatim)
-    if output is None:
-        n_marked = write_text(table, sys.stdout.buffer, None, rows, verbatim)
-    for message in dict.fromkeys(str(warning.message) for warning in told or ()):
-        say(message.replace(" and got NaN", ""))
+        strict = invalid is Invalid.error
+        scoring = Scoring.of(lk.load(model_file)._results, threshold, offset, strict, prefix)
+        n_rows, n_unscored, n_marked = write_scored(data.open(strict), scoring, output, verbatim)
+    if n_unscored:
+        say(f"{counted(n_unscored, 'row')} of {n_rows:,} could not be scored.")
     if n_marked:
         say(f"Put ' before {counted(n_marked, 'cell')} that a spreadsheet would run (--verbatim).")

@@ -17,6 +17,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from logitkit import progress
 from logitkit.data.parts import Parts
 from logitkit.data.threads import as_worker, single_threaded_blas
 from logitkit.errors import ClusterError, LogitkitError, first_line, numbering, quoted
@@ -102,6 +103,7 @@ class Cluster:
             with suppress(TimeoutError), self.client.as_current():
                 wait(futures, timeout=1)
                 return
+            progress.report_pass(sum(future.done() for future in futures) / len(futures))
             # A cluster manager may be about to bring workers.
             if self.client.cluster is not None or self.client.nthreads():
                 last_seen = time.monotonic()

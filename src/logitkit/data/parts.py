@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+from logitkit import progress
 from logitkit.data.threads import map_in_order
 
 Part = TypeVar("Part")
@@ -42,6 +43,9 @@ class Parts(ABC, Generic[Part]):
     ) -> Parts[New]:
         """A new part for each job, which is the number of a part and an argument."""
 
+    def changed(self, function: Callable[[Part], New]) -> Parts[New]:
+        return self.mapped(lambda part, _: function(part), [(i, None) for i in range(len(self))])
+
     @abstractmethod
     def gathered(
         self, function: Callable[[Part], Result], join: Callable[[list[Result]], New]
@@ -62,7 +66,7 @@ class LocalParts(Parts[Part]):
         combine: Callable[[Result, Result], Result] = operator.add,
     ) -> Result:
         results = map_in_order(lambda part: function(self._load(part)), self._handles)
-        return functools.reduce(combine, results)
+        return functools.reduce(combine, progress.passing(results, len(self)))
 
     def mapped(
         self, function: Callable[[Part, Any], New], jobs: Sequence[tuple[int, Any]]

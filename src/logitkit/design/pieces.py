@@ -11,6 +11,7 @@ from logitkit.data.parted_rows import PartedRows
 from logitkit.data.parts import Parts
 from logitkit.data.rows import Place, Rows
 from logitkit.design.checksums import RowChecksums
+from logitkit.design.columns import Column
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
@@ -33,15 +34,25 @@ class Piece(NamedTuple):
         )  # fmt: skip
 
 
+class Lot(NamedTuple):
+    """Some of the rows, before a formula is applied to them."""
+
+    data: dict[str, Column] | Matrix
+    y: Array
+    weights: Array | None
+    offset: Array | None
+
+
 @dataclass(frozen=True)
 class Pieces:
     parts: Parts[Piece]
     n_rows: int
     cells: int
     typical_row: Array
-    checksums: RowChecksums
+    checksums: RowChecksums | None  # if the rows are the user's
     # The same pieces, with their groups from this column or array.
     regrouped: Callable[[Any], Parts[Piece]]
+    variables: Callable[[], Parts[Lot]] | None = None  # reads a formula's variables again
 
     def rows(self, X: Matrix, intercept: bool, n_scores: int, may_compile: bool) -> PartedRows:
         """`X` is the design's, which has no rows."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -62,20 +62,38 @@ def plus_offset(z: Array, offset: Array | None) -> Array:
     return z
 
 
+def new_variables(
+    encoding: Encoding, data: Any, offset: Any
+) -> tuple[dict[str, Column] | Matrix, Array | None, Table | None, int]:
+    """A formula's variables in `data`, or else X; its offset, its table, and its length."""
+    data, table = _opened(encoding, data)
+    if isinstance(encoding, ArrayEncoding):
+        refuse_faulty(X := _array_design(encoding, data, table, True), encoding.column_names, "")
+        return X, _offset(encoding, offset, table, len(X), True), table, len(X)
+    assert table is not None
+    columns = _checked_variables(encoding, table, True)
+    for factor in encoding.factors:
+        factor_values(factor, columns, True)
+    return columns, _offset(encoding, offset, table, table.n_rows, True), table, table.n_rows
+
+
 def new_rows(
     encoding: Encoding, data: Any, offset: Any
 ) -> tuple[Matrix, dict[str, Column] | None, Array | None, Table | None]:
     """The whole design of `data`, a formula's variables in it, its offset, and its table."""
-    data, table = _opened(encoding, data)
-    columns = None
-    if isinstance(encoding, ArrayEncoding):
-        refuse_faulty(X := _array_design(encoding, data, table, True), encoding.column_names, "")
-    else:
-        assert table is not None
-        columns = _checked_variables(encoding, table, True)
-        values = [factor_values(factor, columns, True) for factor in encoding.factors]
-        X = assemble(encoding, values, slice(0, table.n_rows))
-    return X, columns, _offset(encoding, offset, table, len(X), True), table
+    found, offset, table, n_rows = new_variables(encoding, data, offset)
+    if not isinstance(found, dict):
+        return found, None, offset, table
+    assert isinstance(encoding, FormulaEncoding)
+    values = [factor_values(factor, found, False) for factor in encoding.factors]
+    return assemble(encoding, values, slice(0, n_rows)), found, offset, table
+
+
+def formula_batches(
+    encoding: FormulaEncoding, values: list[Values], n_rows: int
+) -> Iterator[tuple[Matrix, slice]]:
+    for rows in _batches(n_rows, stored_per_row(encoding, n_rows)):
+        yield assemble(encoding, values, rows), rows
 
 
 def _applied(
@@ -171,8 +189,8 @@ def _formula_scores(
 ) -> Array:
     columns = _checked_variables(encoding, table, strict)
     values = [factor_values(factor, columns, strict) for factor in encoding.factors]
-    batches = _batches(table.n_rows, stored_per_row(encoding, table.n_rows))
-    z = np.concatenate([function(assemble(encoding, values, rows)) for rows in batches], axis=-1)
+    batches = formula_batches(encoding, values, table.n_rows)
+    z = np.concatenate([function(X) for X, _ in batches], axis=-1)
     _mark_overflow(z, strict)
     if not strict:
         for value in (*columns.values(), *values):

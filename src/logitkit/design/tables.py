@@ -118,6 +118,10 @@ class Table:
             return self.text.numbers(self._values(name), name, self.header(name), strict)
         return as_numbers(self.column(name), name, strict)
 
+    def detached(self, names: Sequence[str]) -> Table:
+        """Only those columns, in a form that can be pickled."""
+        return Table(names, self.n_rows, [*map(self._values, names)].__getitem__, self.text)
+
     @cached_property
     def _folded_positions(self) -> dict[str, list[int]]:
         return _positions(map(_folded, self.names))

@@ -1,7 +1,7 @@
 """Probabilities and their derivatives, averaged over rows, with errors by the delta method.
 
 Probabilities have a row per class here. Of two classes only the event has one, and the same
-formulas hold.
+formulas hold. Every result is a sum over rows, so those of several pieces add up.
 """
 
 from __future__ import annotations
@@ -37,13 +37,13 @@ class Average(NamedTuple):
 class Averages:
     def __init__(
         self, fit: Fit, encoding: Encoding, X: Matrix, columns: dict[str, Column] | None,
-        weights: Array | None, offset: Array | None, root: Array | None,
+        shares: Array, offset: Array | None, root: Array | None,
     ) -> None:  # fmt: skip
-        """Without a `root` of the covariance, errors are NaN."""
+        """`shares` are of all rows' weight. Without a `root` of the covariance, errors are NaN."""
         self._fit, self._encoding, self._coef = fit, encoding, fit.scoring_coef()
         self._n_classes = len(np.atleast_2d(self._coef))
         self._root = None if root is None else by_class(fit, root).reshape(len(root), -1)
-        shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
+        self.columns, self._n_spreads = columns, 1 if root is None else len(root)
         self.rows = rows_for(X)(
             X, shares, shares, offset, np.zeros(X.shape[1]), encoding.intercept,
             n_scores=self._n_classes, may_compile=False,
@@ -53,17 +53,18 @@ class Averages:
             self.varying = Varying(encoding, columns, len(X))
 
     def effects(self) -> tuple[list[str], Array, Array]:
-        """The names, and for each the effects and errors by class."""
+        """The names, and for each the effects and their `spreads`, by class."""
         if self.varying is None:
             return self._encoding.column_names(), *self._of_columns()
         names: list[str] = []
-        results = []
+        effects, spreads = [], []
         for name, average in self._of_variables(self.varying):
             progress.report("Marginal effects", len(names), None)
             names.append(name)
-            results.append((average.values, self.errors(average)))
-        pairs: Array = np.array(results).reshape(len(names), 2, self._n_classes)
-        return names, pairs[:, 0], pairs[:, 1]
+            effects.append(average.values)
+            spreads.append(self.spreads(average))
+        shape = len(names), self._n_classes
+        return names, np.reshape(effects, shape), np.reshape(spreads, (*shape, self._n_spreads))
 
     def probability(self, change: Change) -> tuple[Average, Array]:
         """With some columns replaced; and its complement, which keeps the digits near 1."""
@@ -84,10 +85,11 @@ class Averages:
         values, gradients, complement = self.rows.reduce(sums, add_each)
         return Average(values, gradients), complement
 
-    def errors(self, average: Average) -> Array:
+    def spreads(self, average: Average) -> Array:
+        """For each class, a vector whose length is the standard error."""
         if self._root is None:
-            return np.full(len(average.values), math.nan)
-        return np.asarray(np.linalg.norm(self._root @ average.gradients.T, axis=0))
+            return np.full((len(average.values), 1), math.nan)
+        return np.asarray(average.gradients @ self._root.T)
 
     def _of_variables(self, varying: Varying) -> Iterator[tuple[str, Average]]:
         for effect in varying.effects():
@@ -149,16 +151,16 @@ class Averages:
 
         per_unit, gradients = self.rows.reduce(sums, add_each)
         slopes = np.atleast_2d(self._coef)[:, skip:].T
-        effects, errors = slopes @ per_unit, np.full(slopes.shape, math.nan)
+        effects, spreads = slopes @ per_unit, np.full((*slopes.shape, self._n_spreads), math.nan)
         if self._root is not None:
             through_scores = gradients.reshape(k, k, -1) @ self._root.T
             root = self._root.reshape(len(self._root), k, -1)
             for j, own in enumerate(slopes):
-                spread = np.tensordot(own, through_scores, 1) + per_unit.T @ root[:, :, j + skip].T
-                errors[j] = np.linalg.norm(spread, axis=1)
+                spreads[j] = np.tensordot(own, through_scores, 1)
+                spreads[j] += per_unit.T @ root[:, :, j + skip].T
         unknown = ~np.isfinite(np.atleast_2d(self._fit.coef)).all(axis=0)[skip:]
-        effects[unknown] = errors[unknown] = math.nan
-        return effects, errors
+        effects[unknown] = spreads[unknown] = math.nan
+        return effects, spreads
 
     def _probabilities(self, batch: Batch) -> tuple[Array, Array]:
         """h, and 1 - h."""

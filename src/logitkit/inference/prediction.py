@@ -3,23 +3,51 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from logitkit.design.encoding import Encoding
+from logitkit.design.response import predicted_classes
 from logitkit.design.scoring import map_rows, plus_offset
+from logitkit.design.scoring import scores as linear_scores
 from logitkit.devices import namespace, rows_first, to_host, total
+from logitkit.family import probabilities
 from logitkit.family.binomial import sigmoid
 from logitkit.family.multinomial import softmax
 from logitkit.fitting.limit import limit_scores, pull_of
 from logitkit.fitting.record import Fit
 from logitkit.fitting.separation import AT_THE_LIMIT
-from logitkit.inference import wald
 from logitkit.inference.covariance import by_class
 from logitkit.matrix import Block
 from logitkit.matrix.blocks import row_forms
-from logitkit.typedefs import Array
+from logitkit.typedefs import Array, Label
+
+# From data, its offset and whether to be strict: scores, with the rows as their last axis.
+Score: TypeAlias = Callable[[Any, Any, bool], Array]
+Finish: TypeAlias = Callable[[Array], Array]  # from scores to what the user asked for
+
+
+class Scorer(NamedTuple):
+    """The part of a model that scores rows."""
+
+    fit: Fit
+    encoding: Encoding
+    coef: Array
+
+    @classmethod
+    def of(cls, fit: Fit, encoding: Encoding) -> Scorer:
+        return cls(fit, encoding, fit.scoring_coef())
+
+    def scores(self, data: Any, offset: Any, strict: bool) -> Array:
+        """A score at its limit is infinite."""
+        fit, encoding, coef = self
+        if fit.limit is None:
+            return linear_scores(encoding, coef, data, offset, strict)
+        z, offset = map_rows(encoding, lambda X: scores_of(fit, X, coef), data, offset, strict)
+        xp = namespace(z)
+        return plus_offset(xp.where(abs(z) == AT_THE_LIMIT, xp.copysign(math.inf, z), z), offset)
 
 
 def scores_of(fit: Fit, X: Block, coef: Array) -> Array:
@@ -27,26 +55,24 @@ def scores_of(fit: Fit, X: Block, coef: Array) -> Array:
     return X.product(coef) if fit.limit is None else limit_scores(X, fit.limit)
 
 
-def separated_scores(fit: Fit, encoding: Encoding, data: Any, offset: Any, strict: bool) -> Array:
-    coef = fit.scoring_coef()
-    z, offset = map_rows(encoding, lambda X: scores_of(fit, X, coef), data, offset, strict)
-    xp = namespace(z)
-    return plus_offset(xp.where(abs(z) == AT_THE_LIMIT, xp.copysign(math.inf, z), z), offset)
-
-
 def unscored(scores: Array) -> Array:
     """Which rows have NaN for scores."""
-    gaps: Array = namespace(scores).isnan(scores if scores.ndim == 1 else scores[0, :])
+    while scores.ndim > 1:
+        scores = scores[0, ...]
+    gaps: Array = namespace(scores).isnan(scores)
     return gaps
 
 
-def without_unscored(labels: Array, scores: Array) -> Array:
-    """With NaN for those rows, if there are any."""
-    if not int(total(gaps := unscored(scores))):
-        return labels
-    if isinstance(labels, np.ndarray):
-        return np.where(to_host(gaps), math.nan, labels.astype(object))
-    marked: Array = namespace(labels).where(gaps, math.nan, labels)
+def labels(
+    threshold: float, classes: Sequence[Label], positive: Label | None, strict: bool, scores: Array
+) -> Array:
+    """With NaN for the rows that have no scores, if there are any."""
+    found = predicted_classes(probabilities(scores), threshold, classes, positive)
+    if strict or not int(total(gaps := unscored(scores))):
+        return found
+    if isinstance(found, np.ndarray):
+        return np.where(to_host(gaps), math.nan, found.astype(object))
+    marked: Array = namespace(found).where(gaps, math.nan, found)
     return marked
 
 
@@ -72,11 +98,11 @@ def is_moved(pull: Array, size: Array) -> Array:
     return moved
 
 
-def intervals(
-    fit: Fit, encoding: Encoding, root: Array, level: float, data: Any, offset: Any, strict: bool
+def scores_and_errors(
+    fit: Fit, encoding: Encoding, root: Array, data: Any, offset: Any, strict: bool
 ) -> Array:
-    """Wald's, on the log odds. For a probability at its limit, or undecided, they span 0 to 1."""
-    coef, root, reach = fit.scoring_coef(), by_class(fit, root), wald.quantile(level)
+    """The log odds of the event, or of each class, stacked on their standard errors."""
+    coef, root = fit.scoring_coef(), by_class(fit, root)
     idle = idle_direction(fit, encoding)
 
     def log_odds_and_errors(X: Block) -> Array:
@@ -90,10 +116,15 @@ def intervals(
         return both
 
     both, offset = map_rows(encoding, log_odds_and_errors, data, offset, strict)
+    if offset is not None:
+        both = namespace(both).stack([plus_offset(both[0, ...], offset), both[1, ...]])
+    return both
+
+
+def intervals(reach: float, both: Array) -> Array:
+    """Wald's, on the log odds. For a probability at its limit, or undecided, they span 0 to 1."""
     xp = namespace(both)
-    z, se = (
-        rows_first(own)[..., None] for own in (plus_offset(both[0, ...], offset), both[1, ...])
-    )
+    z, se = (rows_first(both[i, ...])[..., None] for i in range(2))
     bounds = sigmoid(z + float(reach) * se * xp.asarray(np.array([-1.0, 1.0])))
     widened: Array = xp.where(abs(z) > AT_THE_LIMIT / 2, np.array([0.0, 1.0]), bounds)
     return widened

@@ -32,24 +32,35 @@ def moved(fit: Fit, outcome: Outcome, intercept: bool, prevalence: Any) -> Fit:
     return replace(target, coef=shifted(fit.coef), limit=limit)
 
 
-def class_factors(fit: Fit, y: Array, weights: Array | None) -> Array | None:
+def class_totals(y: Array, weights: Array | None, n_classes: int) -> Array:
+    """The weight of each class or, of two, that of the others and of the events."""
+    weights = np.ones(len(y)) if weights is None else weights
+    if n_classes > 2:
+        return np.bincount(y.astype(np.intp), weights, n_classes).astype(np.float64)
+    return np.array([weights @ (1 - y), weights @ y])
+
+
+def class_factors(fit: Fit, totals: Array) -> Array | None:
     """How many rows of the population one of each class stands for, if the fit was moved."""
     if not fit.prevalence:
         return None
-    weights = np.ones(len(y)) if weights is None else weights
-    if fit.class_shares:
-        totals = np.bincount(y.astype(np.intp), weights, len(fit.class_shares))
-    else:
-        totals = np.array([weights @ (1 - y), weights @ y])
     return np.asarray(np.array(fit.prevalence) * totals.sum() / np.where(totals > 0, totals, 1.0))
 
 
 def population_weights(fit: Fit, response: Response) -> Array | None:
-    factors, y = class_factors(fit, response.y, response.weights), response.y
+    y, weights = response.y, response.weights
+    if not fit.prevalence:
+        return weights
+    return times_factors(
+        class_factors(fit, class_totals(y, weights, len(fit.prevalence))), y, weights
+    )
+
+
+def times_factors(factors: Array | None, y: Array, weights: Array | None) -> Array | None:
     if factors is None:
-        return response.weights
+        return weights
     own = factors[y.astype(np.intp)] if len(factors) > 2 else factors[0] * (1 - y) + factors[1] * y
-    return np.asarray(own if response.weights is None else own * response.weights)
+    return np.asarray(own if weights is None else own * weights)
 
 
 def _shares(outcome: Outcome, given: Any) -> tuple[float, ...]:

@@ -6,11 +6,13 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from logitkit.arguments import as_path
 from logitkit.errors import FileError, first_line
+
+_drafts: set[Path] = set()
 
 
 @contextmanager
@@ -24,6 +26,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         target = given.resolve()  # through a link, so that the link survives
         draft = target.with_name(f".logitkit-{secrets.token_hex(6)}{given.suffix}")
         try:
+            _drafts.add(draft)
             draft.touch(exist_ok=False)
             if target.exists():
                 shutil.copymode(target, draft)
@@ -33,7 +36,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+            _drafts.discard(draft)
     except BrokenPipeError:
         raise
     except (OSError, UnicodeError) as error:
         raise FileError(f"Cannot write {os.fspath(path)}: {first_line(error)}.") from error
+
+
+def discard_drafts() -> None:
+    """For a process that is about to end without unwinding."""
+    for draft in list(_drafts):
+        with suppress(OSError):
+            draft.unlink()

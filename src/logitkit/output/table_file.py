@@ -1,16 +1,20 @@
-"""Writes an Arrow table as CSV, TSV or Parquet."""
+"""Writes Arrow tables as CSV, TSV or Parquet, a piece at a time.
+
+No cell's spelling depends on another, so it does not matter where the pieces are cut.
+"""
 
 from __future__ import annotations
 
-import csv
-import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit import progress
 from logitkit.design.delimited import is_tsv
 from logitkit.design.files import file_format
 from logitkit.design.tables import Table
@@ -21,7 +25,64 @@ from logitkit.output.atomic import replacing
 _FORMULA = r"^\s*([=@].|[+-].)"
 _HARMLESS = r"^\s*[+-]([\d.,% -]*|[\d.,]+e[+-]?\d+|inf|infinity)\s*$"
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]\d+)?$"
-_ROWS_PER_WRITE = 100_000
+_GLANCE = 100
+
+
+class Kind(IntEnum):
+    """Of a text file's column. That of all rows is the greatest of any piece's."""
+
+    BLANK, WHOLE, DECIMAL, TEXT = range(4)
+
+
+class TextStyle(NamedTuple):
+    delimiter: str
+    decimal: str
+    verbatim: bool
+
+    @classmethod
+    def of(cls, path: Path | None, source: Table, verbatim: bool) -> TextStyle:
+        """The input's delimiter and decimal mark, unless the output's name says otherwise."""
+        given = source.grid.delimiter if source.grid else None
+        decimal = source.text.written_decimal() if given and source.text else "."
+        if path is not None and is_tsv(path):
+            return cls("\t", decimal, verbatim)
+        if given in (",", ";", "|") or (given == "\t" and path is None):
+            return cls(str(given), decimal, verbatim)
+        return cls(";" if decimal == "," else ",", decimal, verbatim)
+
+    def header(self, names: Sequence[str]) -> tuple[Any, int]:
+        return self.lines(pa.table([[name] for name in names], names=list(names)))
+
+    def lines(self, table: Any) -> tuple[Any, int]:
+        """The rows as bytes, and how many cells were marked as text."""
+        cells, marked = zip(*map(self._cells, table.column_names, table.columns), strict=True)
+        lines = _joined(*cells[:-1], _joined(cells[-1], "\n", ""), self.delimiter)
+        return _characters(lines), sum(marked)
+
+    def _cells(self, name: str, column: Any) -> tuple[Any, int]:
+        kind, n_marked = column.type, 0
+        try:
+            cells = column.cast(pa.string()).combine_chunks()
+        except pa.ArrowException as error:
+            raise FileError(
+                f"Column {name!r} holds {kind} values. Write Parquet instead."
+            ) from error
+        if pa.types.is_floating(kind) and self.decimal == ",":
+            cells = pc.replace_substring(cells, ".", ",")
+        is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind)
+        if not (is_number or self.verbatim) and _may_hold_formulas(cells):
+            harmless = pc.match_substring_regex(cells, _HARMLESS, ignore_case=True)
+            risky = pc.and_not(pc.match_substring_regex(cells, _FORMULA), harmless)
+            n_marked = pc.sum(risky).as_py() or 0
+            cells = pc.if_else(risky, _joined("'", cells, ""), cells)
+        if _holds_any(cells, special := f'"\r\n{self.delimiter}'):
+            quoted = _joined('"', pc.replace_substring(cells, '"', '""'), '"', "")
+            cells = pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), quoted, cells)
+        return cells, n_marked
+
+
+def is_parquet(path: Path | None) -> bool:
+    return path is not None and file_format(path) == "Parquet"
 
 
 def check_writable(path: Path) -> None:
@@ -29,89 +90,79 @@ def check_writable(path: Path) -> None:
         raise FileError(f"Writing {path} is not supported. Use .csv, .tsv or .parquet.")
 
 
-def write_table(table: Any, path: Path, source: Table, verbatim: bool) -> int:
-    """`table` is `source` with columns added. Returns how many cells were marked as text."""
+@contextmanager
+def writing(path: Path) -> Iterator[Callable[[Any], object]]:
+    """Gives a function that appends bytes or, to a Parquet file, a table."""
     with replacing(path) as draft:
-        if file_format(path) == "Parquet":
-            from pyarrow import parquet
+        if not is_parquet(path):
+            with pa.output_stream(draft) as stream:  # compressed, if the suffix says so
+                yield stream.write
+            return
+        from pyarrow import parquet
 
-            columns = [_typed(column) if source.text else column for column in table.columns]
-            progress.report(f"Writing {path}")
-            parquet.write_table(pa.table(columns, names=table.column_names), draft)
-            return 0
-        with pa.output_stream(draft) as stream:  # compressed, if the suffix says so
-            return write_text(table, stream, path, source, verbatim)
+        writers: list[Any] = []
 
+        def append(table: Any) -> None:
+            if not writers:
+                writers.append(parquet.ParquetWriter(draft, table.schema))
+            writers[0].write_table(table)
 
-def _marks(path: Path | None, source: Table) -> tuple[str, str]:
-    """The delimiter and the decimal mark: the input's, unless the output's name says otherwise."""
-    given = source.grid.delimiter if source.grid else None
-    decimal = source.text.written_decimal() if given and source.text else "."
-    if path is not None and is_tsv(path):
-        return "\t", decimal
-    if given in (",", ";", "|") or (given == "\t" and path is None):
-        return str(given), decimal
-    return ";" if decimal == "," else ",", decimal
-
-
-def write_text(table: Any, stream: Any, path: Path | None, source: Table, verbatim: bool) -> int:
-    from pyarrow import csv as arrow_csv
-
-    delimiter, decimal = _marks(path, source)
-    columns, n_marked, needs_quotes = [], 0, False
-    for name, column in zip(
-        ["", *table.column_names], [pa.array(table.column_names), *table.columns], strict=True
-    ):
-        if pa.types.is_floating(column.type) and decimal == ",":
-            column = pc.replace_substring(column.cast(pa.string()), ".", ",")
-            needs_quotes |= delimiter == ","
-        elif not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            try:
-                column = column.cast(pa.string())
-            except pa.ArrowException as error:
-                raise FileError(
-                    f"Column {name!r} holds {column.type} values. Write Parquet instead."
-                ) from error
-            distinct = pc.unique(column)
-            needs_quotes |= _any_match(distinct, f'["\r\n{delimiter}]')
-            if not verbatim and pc.any(_is_formula(distinct)).as_py():
-                risky = _is_formula(column)
-                n_marked += pc.sum(risky).as_py()
-                column = pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
-        columns.append(column)
-
-    header = io.StringIO()
-    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(columns[0].to_pylist())
-    stream.write(header.getvalue().encode())
-    body = pa.table(columns[1:], names=table.column_names)
-    # Arrow quotes either all text or none.
-    options = arrow_csv.WriteOptions(
-        include_header=False,
-        delimiter=delimiter,
-        quoting_style="needed" if needs_quotes else "none",
-    )
-    for first in range(0, body.num_rows, _ROWS_PER_WRITE):
-        progress.report("Writing", first, body.num_rows)
-        chunk = pa.BufferOutputStream()
-        arrow_csv.write_csv(body.slice(first, _ROWS_PER_WRITE), chunk, options)
-        stream.write(chunk.getvalue())
-    return n_marked
+        try:
+            yield append
+        except BaseException:
+            for writer in writers:
+                with suppress(OSError, pa.ArrowException):
+                    writer.close()
+                writer.is_open = False  # or it would try again, aloud, when it is collected
+            raise
+        writers[0].close()
 
 
-def _is_formula(cells: Any) -> Any:
-    harmless = pc.match_substring_regex(cells, _HARMLESS, ignore_case=True)
-    return pc.and_not(pc.match_substring_regex(cells, _FORMULA), harmless)
-
-
-def _any_match(cells: Any, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
-
-
-def _typed(column: Any) -> Any:
-    """A text file's column as numbers, unless a cell could be a code, such as 007 or 1E3."""
+def kind_of(column: Any) -> Kind:
+    """Numbers, unless a cell could be a code, such as 007 or 1E3."""
     if column.type != pa.string():
-        return column
-    distinct = pc.unique(column)
-    if not pc.all(pc.match_substring_regex(distinct, _PLAIN_NUMBER)).as_py():
-        return column
-    return column.cast(pa.float64() if _any_match(distinct, "[.eE]") else pa.int64())
+        return Kind.TEXT
+    cells = column.drop_null().combine_chunks()
+    if not len(cells):
+        return Kind.BLANK
+    for some in (cells[:_GLANCE], cells):
+        if not pc.all(pc.match_substring_regex(some, _PLAIN_NUMBER)).as_py():
+            return Kind.TEXT
+    return Kind.DECIMAL if _holds_any(cells, ".eE") else Kind.WHOLE
+
+
+def typed(table: Any, kinds: Sequence[Kind]) -> Any:
+    """With its first columns as those kinds, and without the input's metadata."""
+    types, columns = {Kind.WHOLE: pa.int64(), Kind.DECIMAL: pa.float64()}, table.columns
+    for j, kind in enumerate(kinds):
+        columns[j] = columns[j].cast(types.get(kind, columns[j].type))
+    return pa.table(columns, names=table.column_names)
+
+
+def _may_hold_formulas(cells: Any) -> bool:
+    """Much quicker than the patterns, on numbers and on ordinary words."""
+    if not _holds_any(cells, "=@+-"):
+        return False
+    try:
+        cells[:_GLANCE].cast(pa.float64())  # failing is slow, so fail early
+        return bool(pc.any(pc.is_nan(cells.cast(pa.float64()))).as_py())
+    except pa.ArrowInvalid:
+        return True
+
+
+def _joined(*cells_and_separator: Any) -> Any:
+    return pc.binary_join_element_wise(*cells_and_separator, null_handling="replace")
+
+
+def _characters(cells: Any) -> Any:
+    """The bytes of all the cells, end to end."""
+    _, offsets, data = cells.buffers()
+    if not len(cells) or data is None:
+        return pa.py_buffer(b"")
+    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
+    return data.slice(start, stop - start)
+
+
+def _holds_any(cells: Any, characters: str) -> bool:
+    text = _characters(cells).to_pybytes()
+    return any(character in text for character in characters.encode())

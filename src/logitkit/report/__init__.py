@@ -7,6 +7,8 @@ from typing import Any
 
 from logitkit import extras
 from logitkit.arguments import as_path, check_keyword, checked_call
+from logitkit.design.streams.opening import as_stream
+from logitkit.design.streams.stream import is_streamed
 from logitkit.design.tables import is_table, open_table
 from logitkit.errors import InputTypeError
 from logitkit.inference.evaluation.given import Given
@@ -17,7 +19,17 @@ from logitkit.report import sample
 __all__ = ["write_report"]
 
 _OF_ROWS = ("weights", "sampling_weights", "trials", "offset")
-_KEYWORDS = ("title", "folds", "missing", "invalid", "groups", "seed", "cost_fp", "cost_fn")
+_KEYWORDS = (
+    "title",
+    "folds",
+    "missing",
+    "invalid",
+    "groups",
+    "seed",
+    "cost_fp",
+    "cost_fn",
+    "memory",
+)
 
 
 @checked_call
@@ -58,7 +70,12 @@ def write_report(
         evaluation, rows, invalid = None, None, keywords.get("invalid", "error")
         per_row = [keywords.get(name) for name in _OF_ROWS]
         if model._results.training.has_rows or any(v is not None for v in (data, y, folds)):
-            data = open_table(data, invalid == "error") if is_table(data) else data
+            strict, memory = invalid == "error", keywords.pop("memory", None)
+            # Cross-validation needs the rows in memory, so for it a file is not streamed unasked.
+            if folds is None or memory is not None or is_streamed(data):
+                data = as_stream(data, memory, strict) or data
+            if is_table(data) and not is_streamed(data):
+                data = open_table(data, strict)
             evaluation = model.evaluate(data, y, folds=folds, missing=missing, **keywords)
             if data is None:
                 rows = sample.of_training_rows(model._results)

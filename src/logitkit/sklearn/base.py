@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -24,9 +25,10 @@ from logitkit.design.from_arrays import as_matrix, design_from_arrays
 from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION
 from logitkit.design.response import labels_at
 from logitkit.design.scoring import scores
+from logitkit.design.streams.stream import is_dask, is_streamed
 from logitkit.design.tables import per_row_numbers
 from logitkit.devices import is_device_array, namespace, rows_first, to_host
-from logitkit.errors import InputError, InputTypeError, LogitkitError, listed, quoted
+from logitkit.errors import IN_PARTS, InputError, InputTypeError, LogitkitError, listed, quoted
 from logitkit.family import log_probabilities, probabilities
 from logitkit.fitting.options import Options
 from logitkit.inference.results import RowColumns
@@ -69,10 +71,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of ``classes_[1]`` for each row or, past two classes, a score for each."""
-        return rows_first(self._scores(X))
+        return self._lazy("decision_function", X) if is_dask(X) else rows_first(self._scores(X))
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
+        if is_dask(X):
+            return self._lazy("predict", X)
         z = self._scores(X)
         return labels_at(
             np.asarray(self.classes_), z > 0 if z.ndim == 1 else namespace(z).argmax(z, axis=0)
@@ -80,10 +84,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """A column of probabilities for each of `classes_`."""
-        return self._by_class(probabilities, X)
+        return self._lazy("predict_proba", X) if is_dask(X) else self._by_class(probabilities, X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, accurate where a probability rounds to 0."""
+        if is_dask(X):
+            return self._lazy("predict_log_proba", X)
         return self._by_class(log_probabilities, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -108,6 +114,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Call this and the next inside `in_this_door`."""
         self._check_settings()
+        if is_streamed(X):
+            raise InputError(
+                f"{type(self).__name__}.fit does not work on {IN_PARTS}. Use logitkit.fit(X, y), "
+                "where alpha=1 / (C * rows), l1_ratio=0, standardize=False is the default penalty "
+                "of this class, or bring the rows into memory."
+            )
         y = to_host(y)
         if not (getattr(y, "ndim", 0) == 1 and _is_whole(y)):
             y = validate_data(self, y=y)
@@ -170,6 +182,20 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "coef_"):
             raise _NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_)
+
+    def _lazy(self, method: str, X: Any) -> Array:
+        """A Dask collection, whose tasks hold a copy of the classifier as it is now."""
+        from logitkit.design.streams.dask_stream import DaskStream
+        from logitkit.design.streams.lazy import lazily
+
+        n_scores, classes = len(self._dense_coef()), np.asarray(self.classes_)
+        example, labels = np.empty((0, len(classes))), classes.tolist()
+        if method == "predict":
+            example, labels = classes[:0], "prediction"
+        elif method == "decision_function" and n_scores == 1:
+            example, labels = np.empty(0), "score"
+        function = getattr(copy.deepcopy(self), method)
+        return cast("Array", lazily(lambda rows, _: function(rows), DaskStream(X), example, labels))
 
     def _by_class(self, function: Callable[[Array], Array], X: Any) -> Array:
         z = self._scores(X)

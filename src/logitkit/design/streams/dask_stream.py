@@ -24,7 +24,7 @@ class DaskStream(Stream):
     """With no client, Dask's threads compute the partitions once, into a temporary file."""
 
     def __init__(self, data: Any) -> None:
-        self._given = data
+        self.given = data
         self.is_frame = hasattr(type(data), "columns") and data.ndim == 2
         if self.is_frame:
             self.data, self.head = data, open_table(data._meta)
@@ -33,7 +33,7 @@ class DaskStream(Stream):
         self.head = as_matrix(np.empty((0, *self.data.shape[1:]), self.data.dtype))
 
     def opener(self) -> Callable[[], Stream]:
-        return partial(DaskStream, self._given)
+        return partial(DaskStream, self.given)
 
     def lies_beside(self, values: Any) -> bool:
         return is_dask(values)
@@ -42,6 +42,7 @@ class DaskStream(Stream):
         self, reader: Reader[Made], names: Sequence[str], beside: Mapping[str, Any], width: int
     ) -> tuple[Parts[Made], list[int]]:
         import dask
+        from dask.callbacks import Callback
 
         data, is_frame, roles = self.data, self.is_frame, list(beside)
         if is_frame and (wanted := set(names)):  # so that Dask reads no other column
@@ -75,7 +76,7 @@ class DaskStream(Stream):
                 return error
 
         tasks = [dask.delayed(stored, pure=False)(*own) for own in zip(*partitions, strict=True)]
-        with single_threaded_blas():
+        with single_threaded_blas(), Callback(posttask=_report_tasks):
             outcomes = map(_raised, dask.compute(*tasks, scheduler="threads"))
         handles, sizes = zip(*counting_rows(outcomes, lambda own: own[1]), strict=True)
         return Spool(spool, handles, spare_bytes), list(sizes)
@@ -108,6 +109,11 @@ def _in_whole_rows(array: Any) -> Any:
 def _partitions(collections: Sequence[Any]) -> list[list[Any]]:
     return [list(np.ravel(own.to_delayed())) if hasattr(own, "chunks") else own.to_delayed()
             for own in collections]  # fmt: skip
+
+
+def _report_tasks(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
+    n_left = sum(len(state[stage]) for stage in ("waiting", "ready", "running"))
+    progress.report_pass(1 - n_left / (n_left + len(state["finished"])))
 
 
 def _raised(outcome: Any) -> Any:

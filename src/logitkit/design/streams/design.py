@@ -17,7 +17,7 @@ from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import Encoding
 from logitkit.design.formula import Formula
 from logitkit.design.from_arrays import array_encoding, check_lengths, described_outcome
-from logitkit.design.pieces import Piece
+from logitkit.design.pieces import Lot, Piece
 from logitkit.design.streams.assembly import assembled
 from logitkit.design.streams.factors import learn_factors
 from logitkit.design.streams.gathering import Order, gather, per_row
@@ -74,7 +74,15 @@ def _design(stream: Stream, task: _Task) -> Design:
         assert pieces is not None
         return pieces.parts
 
+    def lot(slab: Slab) -> Lot:
+        columns = {name: slab.columns[name] for name in wanted.predictors(formula)}
+        return Lot(columns, responder.y(slab), responder.weights(slab), slab.by_role.get("offset"))
+
+    def variables() -> Parts[Lot]:
+        return _selection(opener(), task).parts.changed(lot)
+
     design = assembled(selection, encoding, responder, reading, stream.piece_cells, regrouped)
+    design = design._replace(pieces=design.pieces and replace(design.pieces, variables=variables))
     stream.last_pieces = design.pieces
     return design._replace(size_cause=cause, reread=_rereader(design, cause, opener, task))
 

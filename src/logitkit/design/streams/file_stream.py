@@ -44,6 +44,10 @@ class FileStream(Stream):
     def __repr__(self) -> str:
         return f"<Stream of {listed(self._files.paths, 2)}: {listed(self.head.names, 12)}>"
 
+    @property
+    def is_remote(self) -> bool:
+        return self._cluster is not None
+
     def opener(self) -> Callable[[], Stream]:
         return self._opener
 

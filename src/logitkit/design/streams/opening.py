@@ -7,7 +7,7 @@ from typing import Any
 
 from logitkit.design.file_options import FileOptions
 from logitkit.design.streams.budget import Budget, fits_in_memory
-from logitkit.design.streams.stream import STREAMED_FORMATS, Stream, is_dask
+from logitkit.design.streams.stream import STREAMED_FORMATS, Stream, is_dask, is_streamed
 from logitkit.errors import InputError
 
 
@@ -17,14 +17,19 @@ def as_stream(data: Any, memory: Any = None, strict: bool = True) -> Stream | No
         return file_stream(data, FileOptions(strict=strict), memory)
     if memory is not None:
         raise InputError(
-            "memory is the budget for reading files, so it goes with a path: give it to lk.fit "
-            "or lk.read."
+            "memory is the budget for reading files, so it goes with a path: give it beside "
+            "one, or to lk.read."
         )
     if is_dask(data):
         from logitkit.design.streams.dask_stream import DaskStream
 
         return DaskStream(data)
     return data if isinstance(data, Stream) else None
+
+
+def may_be_streamed(data: Any) -> bool:
+    """Without a look at any file."""
+    return isinstance(data, (str, os.PathLike)) or is_streamed(data)
 
 
 def can_be_streamed(data: Any) -> bool:

@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from logitkit.data.parts import Parts
 from logitkit.design.columns import Column, Levels, positions
 from logitkit.design.design import Design, Reading
-from logitkit.design.encoding import ArrayEncoding, FormulaEncoding
+from logitkit.design.encoding import ArrayEncoding, Encoding, FormulaEncoding
 from logitkit.design.evaluation import Evaluator
-from logitkit.design.expressions import Variable, parse_expression
+from logitkit.design.expressions import Expression, Variable, parse_expression
 from logitkit.design.from_arrays import as_matrix
-from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION, complete_rows
-from logitkit.design.response import Response, Weighting, check_weights, reweighted, trial_shares
-from logitkit.design.scoring import new_rows, read_variables, scores
+from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION, find_faults
+from logitkit.design.response import (
+    Outcome,
+    Response,
+    Weighting,
+    check_counts,
+    reweighted,
+    trial_shares,
+)
+from logitkit.design.scoring import new_rows, read_variables
+from logitkit.design.streams.mapping import mapped, needed_columns
 from logitkit.design.tables import Table, as_column, is_table, open_table, per_row_numbers
 from logitkit.devices import to_host
 from logitkit.errors import InputError, counted, listed, quoted
+from logitkit.fitting.record import Fit
 from logitkit.fitting.separation import AT_THE_LIMIT
-from logitkit.inference.prediction import separated_scores
-from logitkit.inference.results import Results
+from logitkit.inference.prediction import Scorer
+from logitkit.inference.results import Results, RowColumns
 from logitkit.matrix import Matrix, is_sparse
 from logitkit.typedefs import Array
+
+Value = TypeVar("Value")
 
 
 class Given(NamedTuple):
@@ -38,6 +51,19 @@ class Given(NamedTuple):
     invalid: str
 
 
+class Judged(NamedTuple):
+    """As much of a model as reading rows takes. It may be sent to workers."""
+
+    fit: Fit
+    encoding: Encoding
+    outcome: Outcome
+    row_columns: RowColumns
+
+    @classmethod
+    def of(cls, results: Results) -> Judged:
+        return cls(results.fit, results.encoding, results.outcome, results.row_columns)
+
+
 class GivenRows(NamedTuple):
     """The rows of the user's data that count, as the model sees them."""
 
@@ -49,17 +75,20 @@ class GivenRows(NamedTuple):
     offset: Any  # as it was given, or the name of its column
 
 
-def read_rows(results: Results, given: Given) -> GivenRows:
-    fit, encoding = results.fit, results.encoding
+def no_rows() -> InputError:
+    return InputError("The data has no rows that can be evaluated.")
+
+
+def read_rows(results: Results | Judged, given: Given, is_whole: bool = True) -> GivenRows:
+    """A piece may be left without rows, and its sampling weights are not scaled."""
+    encoding, scorer = results.encoding, Scorer.of(results.fit, results.encoding)
     table = open_table(given.data, given.invalid == "error") if is_table(given.data) else None
     data, reading = table or given.data, _reading(results, given, table)
     is_lenient = reading.missing == "drop" or given.invalid == "nan"
 
     def scores_for(data: Any, offset: Any, strict: bool) -> Array:
         try:
-            if fit.limit is None:
-                return scores(encoding, fit.scoring_coef(), data, offset, strict)
-            return separated_scores(fit, encoding, data, offset, strict)
+            return scorer.scores(data, offset, strict)
         except InputError as error:
             advice = 'To leave such rows out, use invalid="nan".'
             error.args = (str(error).replace(ADVICE_AT_PREDICTION, advice),)
@@ -84,35 +113,55 @@ def read_rows(results: Results, given: Given) -> GivenRows:
 
     outcome = _outcome_column(results, given.y, table, len(exists))
     named = [(outcome_name(results, given), outcome), *per_row.items()]
-    whole = complete_rows(named, is_lenient, ADVICE_AT_FIT, exists)
-    kept = exists & ~unscored & (True if whole is None else whole)
-    if not kept.any():
-        raise InputError("The data has no rows that can be evaluated.")
+    complete, faults = find_faults(named, exists)
+    (faults if is_whole else faults._replace(has_rows_left=True)).refuse(is_lenient, ADVICE_AT_FIT)
+    kept = exists & ~unscored & (True if complete is None else complete)
+    if is_whole and not kept.any():
+        raise no_rows()
     weights, trials = (
         per_row[role].values[kept] if role in per_row else None for role in ("weights", "trials")
     )
     response = _response(
-        results, named[0][0], outcome.take(kept), weights, trials, reading.weighting
+        results, named[0][0], outcome.take(kept), weights, trials, reading.weighting, is_whole
     )
     n_missing = int(np.count_nonzero(exists & ~kept))
     return GivenRows(z[..., kept], response, kept, n_missing, table, reading.offset)
 
 
-def design_of(results: Results, given: Given) -> Design:
-    """Under the model's own encoding, so that a fit to it is a fit of the same model."""
-    encoding, (_, response, kept, n_missing, table, offset) = (
-        results.encoding,
-        read_rows(results, given),
-    )
+def kept_data(encoding: Encoding, data: Any, rows: GivenRows) -> tuple[Any, Array | None]:
+    """The rows that count, in a form that `new_rows` takes; and their offset."""
+    _, _, kept, _, table, offset = rows
     if offset is not None:
         offset = per_row_numbers(offset, "offset", table, len(kept), strict=False).values[kept]
-    data: Any = table or as_matrix(given.data, encoding.n_columns)
-    if not kept.all():
-        if table is None:
-            data = data[kept]
-        else:
-            data = some_rows(read_variables(encoding, table, False), kept)
-    X, columns, _, _ = new_rows(encoding, data if table is not None else _plain(data), offset)
+    if table is None:
+        X = as_matrix(data, encoding.n_columns)
+        return _plain(X if kept.all() else X[kept]), offset
+    return table if kept.all() else some_rows(read_variables(encoding, table, False), kept), offset
+
+
+def over_pieces(
+    results: Results, given: Given, function: Callable[[Any, GivenRows], Value]
+) -> Parts[Value]:
+    """`function` of each piece of a stream, and of its rows that count."""
+    model, stream, y = Judged.of(results), given.data, given.y
+    reading = _reading(model, given, stream.head if isinstance(stream.head, Table) else None)
+    outcome = _outcome_expression(model, y)[1].variables if isinstance(y, str | None) else ()
+    names = needed_columns(model.encoding, stream.head, *outcome, *reading.per_row().values())
+    by_role = given._asdict()
+    del by_role["data"]
+
+    def read(piece: Any, own: dict[str, Any]) -> Value:
+        return function(piece, read_rows(model, Given(piece, **own), is_whole=False))
+
+    return mapped(stream, read, names, by_role)
+
+
+def design_of(results: Results, given: Given) -> Design:
+    """Under the model's own encoding, so that a fit to it is a fit of the same model."""
+    encoding, rows = results.encoding, read_rows(results, given)
+    _, response, kept, n_missing, table, _ = rows
+    data, offset = kept_data(encoding, given.data, rows)
+    X, columns, _, _ = new_rows(encoding, data, offset)
     if isinstance(encoding, ArrayEncoding) and is_sparse(X):
         from logitkit.design.sparse_input import with_dense_block
 
@@ -130,7 +179,7 @@ def design_of(results: Results, given: Given) -> Design:
     )
 
 
-def outcome_name(results: Results, given: Given) -> str:
+def outcome_name(results: Results | Judged, given: Given) -> str:
     return given.y if isinstance(given.y, str) else results.outcome.name
 
 
@@ -147,7 +196,7 @@ def some_rows(columns: dict[str, Column], rows: Array) -> dict[str, Array]:
     }
 
 
-def _reading(results: Results, given: Given, table: Table | None) -> Reading:
+def _reading(results: Results | Judged, given: Given, table: Table | None) -> Reading:
     """What is not given is taken from the columns that the fit used, if the data has them."""
     fit, outcome, known = results.fit, results.outcome, results.row_columns
 
@@ -176,8 +225,19 @@ def _reading(results: Results, given: Given, table: Table | None) -> Reading:
     )  # fmt: skip
 
 
-def _outcome_column(results: Results, y: Any, table: Table | None, n_rows: int) -> Column:
-    encoding, outcome = results.encoding, results.outcome
+def _outcome_expression(results: Results | Judged, y: Any) -> tuple[str, Expression]:
+    """Its name, and how it comes from a table's columns. `y` is a column's name, or None."""
+    encoding = results.encoding
+    if y is None and isinstance(encoding, FormulaEncoding) and encoding.formula:
+        from logitkit.design.formula import parse_formula
+
+        source = parse_formula(encoding.formula, tuple(encoding.variables)).outcome
+        return source.name, parse_expression(source.expression)
+    name = y or results.outcome.name
+    return name, Expression(Variable(name), (name,), None)
+
+
+def _outcome_column(results: Results | Judged, y: Any, table: Table | None, n_rows: int) -> Column:
     if y is not None and not isinstance(y, str):
         column = as_column(y, "y")
         if len(column) != n_rows:
@@ -185,32 +245,30 @@ def _outcome_column(results: Results, y: Any, table: Table | None, n_rows: int) 
         return column
     if table is None:
         raise InputError("Evaluating needs the outcomes: call evaluate(X, y).")
-    name = y or outcome.name
-    if y is None and isinstance(encoding, FormulaEncoding) and encoding.formula:
-        from logitkit.design.formula import parse_formula
-
-        source = parse_formula(encoding.formula, tuple(encoding.variables)).outcome
-        expression = parse_expression(source.expression)
-        if not isinstance(expression.root, Variable):
-            columns = {name: table.column(name) for name in expression.variables}
-            values = Evaluator(source.name, columns, {}).values(expression.root)
-            assert not isinstance(values, dict)
-            return values
-        name = expression.root.name
-    return table.levels(name) if isinstance(outcome.classes[0], str) else table.column(name)
+    name, expression = _outcome_expression(results, y)
+    if isinstance(root := expression.root, Variable):
+        is_text = isinstance(results.outcome.classes[0], str)
+        return table.levels(root.name) if is_text else table.column(root.name)
+    columns = {own: table.column(own) for own in expression.variables}
+    values = Evaluator(name, columns, {}).values(root)
+    assert not isinstance(values, dict)
+    return values
 
 
 def _response(
-    results: Results,
+    results: Results | Judged,
     name: str,
     column: Column,
     weights: Array | None,
     trials: Array | None,
     kind: Weighting,
+    is_whole: bool,
 ) -> Response:
     """Unlike a fit's, it has the model's classes, and may lack some of them."""
     outcome = results.outcome
-    check_weights(weights, trials, kind)
+    for role, values in (("weights", weights), ("trials", trials)):
+        if values is not None:
+            check_counts(role, values, kind)
     weights = np.ones(len(column)) if weights is None else weights
     if trials is not None:
         y, weights = trial_shares(column, name, None, trials), weights * (trials > 0)
@@ -225,9 +283,9 @@ def _response(
                 f"{listed(outcome.classes)}."
             )
         y = 1 - y if outcome.event == 0 else y
-    if not weights.any():
-        raise InputError("The data has no rows that can be evaluated.")
-    if kind in ("sampling", "relative"):
+    if is_whole and not weights.any():
+        raise no_rows()
+    if is_whole and kind in ("sampling", "relative"):
         weights = weights * (np.count_nonzero(weights) / weights.sum())
     n_used = round(float(weights.sum()))
     weights = weights if trials is None else weights * trials

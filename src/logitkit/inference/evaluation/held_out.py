@@ -20,12 +20,12 @@ from logitkit.fitting.folds import Fold, make_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.record import Fit
 from logitkit.inference.evaluation.given import Given, design_of
-from logitkit.inference.evaluation.scored import Scored, design_scores, scored_from
+from logitkit.inference.evaluation.scored import Scored, ScoredRows, design_scores, scored_from
 from logitkit.inference.results import Results
 from logitkit.typedefs import Array
 
 
-def of_folds(results: Results, given: Given, folds: Any, groups: Any, seed: int) -> Scored:
+def of_folds(results: Results, given: Given, folds: Any, groups: Any, seed: int) -> ScoredRows:
     """Each row's score is from a fit of the same kind to the other folds."""
     fit, choice = results.fit, results.covariance.choice
     # A splitter of the user's own has its own view of what belongs together.
@@ -62,20 +62,18 @@ def of_folds(results: Results, given: Given, folds: Any, groups: Any, seed: int)
         refit = replace(estimate(own, options)[0], prevalence=fit.prevalence)
         z = design_scores(refit, own) + refit.prevalence_shift()
         part = design.response._replace(y=fold.held_out.y, weights=fold.held_out.weights)
-        scored = scored_from("cross-validated", z, part, design.n_missing)
+        scored = scored_from(z, part)
         return scored._replace(
             weights=scored.weights / np.maximum(times[fold.held_out.weights > 0], 1.0)
         )
 
     pieces = list(each_fold(design, held_out, parts))
-    fields = ("scores", "y", "weights", "sizes")
-    joined: dict[str, Any] = {
-        name: np.concatenate([getattr(piece, name) for piece in pieces], axis=-1) for name in fields
-    }
-    if not len(joined["y"]):
+    joined = Scored(*(np.concatenate(own, axis=-1) for own in zip(*pieces, strict=True)))
+    if not len(joined.y):
         raise InputError("These folds hold no rows out.")
     n_used = round(float(observations(design.response, design.response.weighting)[0] @ (times > 0)))
-    return pieces[0]._replace(**joined, n_used=n_used)
+    response = design.response._replace(n_used=n_used)
+    return ScoredRows.whole(joined, "cross-validated", response, design.n_missing)
 
 
 def _groups(design: Design, source: Any) -> Array:

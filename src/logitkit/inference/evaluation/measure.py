@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, cast
 
 import numpy as np
 
+from logitkit import progress
 from logitkit.arguments import check_choice
-from logitkit.errors import InputError, quoted
+from logitkit.data.rows import add_each
+from logitkit.design.streams.opening import as_stream
+from logitkit.design.streams.stream import is_streamed
+from logitkit.errors import IN_PARTS, InputError, quoted
 from logitkit.family import probabilities
 from logitkit.fitting.separation import AT_THE_LIMIT
 from logitkit.inference import wald
 from logitkit.inference.evaluation.given import Given, outcome_name
 from logitkit.inference.evaluation.held_out import of_folds
-from logitkit.inference.evaluation.metrics import Cases, Ranking, recalibration
+from logitkit.inference.evaluation.metrics import Influence, Ranking
+from logitkit.inference.evaluation.recalibration import recalibration
 from logitkit.inference.evaluation.record import Evaluation
-from logitkit.inference.evaluation.scored import Scored, of_data, of_training_rows, row_losses
+from logitkit.inference.evaluation.scored import (
+    Scored,
+    ScoredRows,
+    of_data,
+    of_training_rows,
+    row_losses,
+)
+from logitkit.inference.evaluation.tally import Cases, Groups, Tally, ranked_in_ranges
 from logitkit.inference.prediction import log_odds_against_the_rest
-from logitkit.inference.prevalence import class_factors
+from logitkit.inference.prevalence import class_factors, class_totals
 from logitkit.inference.results import Results
 from logitkit.typedefs import Array, Label
 
 
 def evaluate(
-    results: Results, given: Given, folds: Any, groups: Any, seed: Any, costs: Any, level: float
-) -> Evaluation:
+    results: Results, given: Given, folds: Any, groups: Any, seed: Any, costs: Any, level: float,
+    memory: Any = None,
+) -> Evaluation:  # fmt: skip
     wald.quantile(level)
     check_choice("missing", given.missing, (None, "error", "drop"))
     check_choice("invalid", given.invalid, ("error", "nan"))
@@ -38,9 +53,16 @@ def evaluate(
         raise InputError(f"seed must be a whole number, 0 or more, not {quoted(seed)}.")
     with np.errstate(all="ignore"):
         if folds is not None:
+            if memory is not None or is_streamed(given.data):
+                raise InputError(
+                    f"Cross-validation does not work on {IN_PARTS}. Give it a sample that fits "
+                    "in memory, or evaluate the model on rows that it has not seen."
+                )
             scored = of_folds(results, given, folds, groups, int(seed))
         elif groups is not None:
             raise InputError("groups are for cross-validation. Give folds too.")
+        elif stream := as_stream(given.data, memory, given.invalid == "error"):
+            scored = of_data(results, given._replace(data=stream))
         elif given.data is None:
             scored = of_training_rows(results)
         else:
@@ -51,33 +73,30 @@ def evaluate(
 
 
 def _measured(
-    results: Results, name: str, scored: Scored, costs: tuple[float, float], level: float
+    results: Results, name: str, rows: ScoredRows, costs: tuple[float, float], level: float
 ) -> Evaluation:
-    outcome, z, y = results.outcome, scored.scores, scored.y
+    outcome, n_classes = results.outcome, len(results.outcome.classes)
+    progress.report("Measuring")
+    totals = rows.parts.reduce(lambda own: class_totals(own.y, own.weights, n_classes))
     # The sample that a model was moved from stands for the population that it was moved to.
-    factors = None if scored.origin == "given" else class_factors(results.fit, y, scored.weights)
+    moved = None if rows.origin == "given" else class_factors(results.fit, totals)
+    factors = np.ones(n_classes) if moved is None else moved
     common: dict[str, Any] = {
-        "rows": scored.origin, "outcome": name, "n_used": scored.n_used,
-        "n_missing": scored.n_missing, "costs": costs, "level": level,
-        "weighting": scored.weighting if factors is None else "sampling",
+        "rows": rows.origin, "outcome": name, "n_used": rows.n_used,
+        "n_missing": rows.n_missing, "costs": costs, "level": level,
+        "weighting": rows.weighting if moved is None else "sampling",
     }  # fmt: skip
-    weights, sizes = scored.weights, scored.sizes
     if outcome.event is not None:
-        other, event = (1.0, 1.0) if factors is None else factors
-        cases = Cases(
-            z, event * weights * y, other * weights * (1 - y), event * sizes, other * sizes
-        )
-        return _of_event(cases, outcome.classes[outcome.event], common)[0]
+        label = outcome.classes[outcome.event]
+        return _of_event(rows, partial(_cases, factors), label, common)[0]
 
-    codes, h = y.astype(np.intp), probabilities(z)
-    if factors is not None:
-        weights, sizes = weights * factors[codes], sizes * factors[codes]
-    by_class, influence = {}, np.zeros(len(y))
+    by_class, influences, totals = {}, [], totals * factors
     for k, label in enumerate(outcome.classes):
-        own = log_odds_against_the_rest(z, k)
-        cases = Cases(own, weights * (y == k), weights * (y != k), sizes, sizes)
-        by_class[label], as_event, as_other = _of_event(cases, label, common)
-        influence += np.where(y == k, as_event, as_other) / len(z)
+        cases = partial(_class_cases, factors, k)
+        by_class[label], influence = _of_event(rows, cases, label, common)
+        influences.append(influence)
+    sums = rows.parts.reduce(partial(_class_sums, factors, influences), add_each)
+    variance, n_surprises, loss, correct = sums
 
     def mean(name: str) -> float:
         return float(np.mean([getattr(own, name) for own in by_class.values()]))
@@ -90,43 +109,81 @@ def _measured(
 
     return Evaluation(
         **common, positive=None, event_rate=math.nan, by_class=by_class, auc=mean("auc"),
-        auc_interval=_interval(mean("auc"), (weights * sizes) @ influence**2, level),
-        average_precision=mean("average_precision"),
-        n_surprises=int(np.count_nonzero(z[codes, np.arange(len(y))] == -AT_THE_LIMIT)),
-        log_loss=float(np.average(row_losses(z, y), weights=weights)),
-        null_log_loss=_entropy(np.bincount(codes, weights)), brier=len(z) * mean("brier"),
-        accuracy=float(np.average(h.argmax(axis=1) == codes, weights=weights)),
+        auc_interval=_interval(mean("auc"), variance, level),
+        average_precision=mean("average_precision"), n_surprises=int(n_surprises),
+        log_loss=float(loss / totals.sum()), null_log_loss=_entropy(totals),
+        brier=n_classes * mean("brier"), accuracy=float(correct / totals.sum()),
         calibration_slope=typical("calibration_slope"),
         calibration_intercept=typical("calibration_intercept"),
     )  # fmt: skip
 
 
 def _of_event(
-    cases: Cases, label: Label, common: dict[str, Any]
-) -> tuple[Evaluation, Array, Array]:
-    """With each row's influence on the AUC, as an event and as another."""
+    rows: ScoredRows, cases: Callable[[Scored], Cases], label: Label, common: dict[str, Any]
+) -> tuple[Evaluation, Influence]:
     import pandas as pd
 
-    z, events, others, event_sizes, other_sizes = cases
-    ranking, weights, h = Ranking(cases), events + others, probabilities(z)
-    auc, as_event, as_other = ranking.auc()
-    variance = (events * event_sizes) @ as_event**2 + (others * other_sizes) @ as_other**2
-    is_certain = np.abs(z) > AT_THE_LIMIT / 2
+    parts = rows.parts
+    sums = parts.reduce(lambda own: _event_sums(cases(own)), add_each)
+    events, others, n_surprises, loss, squared_error, correct = sums
+    tallies = parts.changed(lambda own: Tally.of(cases(own)))
+    ranking = Ranking(
+        tallies.reduce(Groups.of) if rows.is_whole else ranked_in_ranges(tallies, common["costs"])
+    )
+    auc, variance, influence = ranking.auc()
     table, best = ranking.thresholds(*common["costs"])
-    (slope, intercept), total = recalibration(cases), weights.sum()
+    (slope, intercept), total = recalibration(tallies), events + others
     return Evaluation(
-        **common, positive=label, event_rate=float(events.sum() / total), auc=auc,
+        **common, positive=label, event_rate=float(events / total), auc=auc,
         auc_interval=_interval(auc, variance, common["level"]),
-        average_precision=ranking.average_precision(),
-        n_surprises=int(np.count_nonzero(np.where(z > 0, others, events)[is_certain])),
-        log_loss=float(weights @ row_losses(z, events / weights) / total),
-        null_log_loss=_entropy(np.array([events.sum(), others.sum()])),
-        brier=float((events @ (1 - h) ** 2 + others @ h**2) / total),
-        accuracy=float(np.where(h >= 0.5, events, others).sum() / total),
+        average_precision=ranking.average_precision(), n_surprises=int(n_surprises),
+        log_loss=float(loss / total), null_log_loss=_entropy(np.array([events, others])),
+        brier=float(squared_error / total), accuracy=float(correct / total),
         calibration_slope=slope, calibration_intercept=intercept, best_threshold=best,
         roc=pd.DataFrame(ranking.roc()), thresholds=pd.DataFrame(table),
         calibration=pd.DataFrame(ranking.calibration(wald.quantile(common["level"]))),
-    ), as_event, as_other  # fmt: skip
+    ), influence  # fmt: skip
+
+
+def _cases(factors: Array, scored: Scored) -> Cases:
+    (z, y, weights, sizes), (other, event) = scored, factors
+    return Cases(z, event * weights * y, other * weights * (1 - y), event * sizes, other * sizes)
+
+
+def _class_cases(factors: Array, k: int, scored: Scored) -> Cases:
+    """Of one class against the rest."""
+    z, y, weights, sizes = scored
+    own = factors[y.astype(np.intp)]
+    weights, sizes = own * weights, own * sizes
+    return Cases(
+        log_odds_against_the_rest(z, k), weights * (y == k), weights * (y != k), sizes, sizes
+    )
+
+
+def _event_sums(cases: Cases) -> tuple[Any, ...]:
+    z, events, others = cases[:3]
+    weights, h = events + others, probabilities(z)
+    return (
+        events.sum(),
+        others.sum(),
+        np.count_nonzero(np.where(z > 0, others, events)[np.abs(z) > AT_THE_LIMIT / 2]),
+        weights @ row_losses(z, events / weights),
+        events @ (1 - h) ** 2 + others @ h**2,
+        np.where(h >= 0.5, events, others).sum(),
+    )
+
+
+def _class_sums(factors: Array, influences: list[Influence], scored: Scored) -> tuple[Any, ...]:
+    z, y, weights, sizes = scored
+    codes = y.astype(np.intp)
+    weights, sizes = weights * factors[codes], sizes * factors[codes]
+    each = (own.of(log_odds_against_the_rest(z, k), y == k) for k, own in enumerate(influences))
+    return (
+        (weights * sizes) @ (sum(each) / len(z)) ** 2,
+        np.count_nonzero(z[codes, np.arange(len(y))] == -AT_THE_LIMIT),
+        weights @ row_losses(z, y),
+        weights @ (probabilities(z).argmax(axis=1) == codes),
+    )
 
 
 def _interval(auc: float, variance: Any, level: float) -> tuple[float, float]:

@@ -38,6 +38,7 @@ class Evaluation:
     n_surprises : int
         Rows whose outcome a separated fit had ruled out.
     roc, calibration, thresholds : DataFrame or None
+        For rows that are streamed, `roc` has only a few thousand of the curve's points.
     best_threshold : float
         The cheapest for `costs`, which are those of a false positive and of a false negative.
     by_class : dict
