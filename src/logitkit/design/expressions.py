@@ -233,6 +233,8 @@ def _construct(
 
 
 def _literal(tree: ast.expr) -> Any:
+    if any(isinstance(getattr(node, "value", None), complex | bytes) for node in ast.walk(tree)):
+        raise ValueError(f"{quoted(ast.unparse(tree))} must be a real number or a text")
     try:
         return ast.literal_eval(tree)
     except ValueError:

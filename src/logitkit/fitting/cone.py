@@ -6,20 +6,28 @@ from collections.abc import Callable
 
 import numpy as np
 
+from logitkit.fitting.simplex import Tableau, widest_ray
 from logitkit.typedefs import Array
 
 ZERO = 1e-9
 _ROWS_PER_ROUND = 500
 _MAX_ROUNDS = 100
+# Gains this much smaller than others in their row come near to HiGHS's tolerances.
+_FAINT = 1e-4
+_SIMPLEX_WORK = 1e7
 
 
 class Cone:
     """`gains` has a row for each constraint, and none of them is all zero."""
 
-    def __init__(self, gains: Array) -> None:
+    def __init__(self, gains: Array, is_thin: bool = False) -> None:
+        """`is_thin` if the columns are so alike that the cone may be."""
         self._units = np.array([np.median(np.abs(g[g != 0])) if g.any() else 1.0 for g in gains.T])
         self._gains, self._copy_of = _distinct(gains / self._units)
         self._norms = np.linalg.norm(self._gains, axis=1)
+        sizes = np.abs(self._gains)
+        is_affordable = sizes.size * sizes.shape[1] < _SIMPLEX_WORK
+        self._is_uneven = is_affordable and (is_thin or ((sizes > 0) & (sizes < _FAINT)).any())
 
     def widest_direction(self) -> tuple[Array, Array]:
         """A direction that gains in as many rows as any can, and which rows those are."""
@@ -27,13 +35,7 @@ class Cone:
         direction = _on_violated_rows(_central, gains, 0.9)
         gained = np.full(len(gains), direction is not None)
         if direction is None:
-            direction = np.zeros(gains.shape[1])
-        # One vertex of the program may leave some separable rows at zero; ask again for those.
-        while not gained.all():
-            vertex = _on_violated_rows(_maximiser(gains[~gained].sum(axis=0)), gains, -ZERO)
-            if vertex is None or not (newly := (gains @ vertex > 100 * ZERO) & ~gained).any():
-                break
-            direction, gained = direction + vertex, gained | newly
+            direction, gained = (widest_ray if self._is_uneven else _widest_vertices)(gains)
         if gained.all():
             # Off every tie, so that only what is 0 on the whole cone is 0 in this direction.
             nudge = np.random.default_rng(0).uniform(-1, 1, len(direction))
@@ -44,6 +46,10 @@ class Cone:
         """The sign that each linear function has throughout the cone; NaN if it has both."""
         oriented = functions * (signs := np.where(functions @ inside < 0, -1.0, 1.0))[:, None]
         distinct, copy_of = _distinct(oriented / self._units)
+        if self._is_uneven:
+            tableau = Tableau(self._gains)
+            turns = np.array([tableau.reaches(-function) for function in distinct])
+            return np.where(turns[copy_of], np.nan, signs)
         holds = np.ones(len(distinct), bool)  # one counterexample may refute many
         for i, function in enumerate(distinct):
             if holds[i] and not self._is_sum_of_gains(function):
@@ -59,6 +65,17 @@ class Cone:
         alike = np.argsort(self._gains @ -function / self._norms)[: 3 * np.count_nonzero(function)]
         remainder = _nearest_sum(self._gains[alike].T, function) - function
         return bool(np.abs(remainder).max() < ZERO)
+
+
+def _widest_vertices(gains: Array) -> tuple[Array, Array]:
+    """One vertex of the program may leave some separable rows at zero, so this asks again."""
+    direction, gained = np.zeros(gains.shape[1]), np.zeros(len(gains), bool)
+    while not gained.all():
+        vertex = _on_violated_rows(_maximiser(gains[~gained].sum(axis=0)), gains, -ZERO)
+        if vertex is None or not (newly := (gains @ vertex > 100 * ZERO) & ~gained).any():
+            break
+        direction, gained = direction + vertex, gained | newly
+    return direction, gained
 
 
 def distinct_directions(rows: Array) -> tuple[Array, Array]:

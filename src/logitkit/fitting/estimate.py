@@ -157,7 +157,8 @@ def _at_bounds(problem: Problem, coef: Array) -> tuple[int, ...]:
     assert unit is not None
     terms = np.arange(len(unit.lower)) if problem.columns is None else problem.columns
     own = np.atleast_2d(coef)[:, terms]
-    return tuple(terms[((own == unit.lower) | (own == unit.upper)).any(axis=0)].tolist())
+    is_held = np.isfinite(own) & ((own == unit.lower) | (own == unit.upper))
+    return tuple(terms[is_held.any(axis=0)].tolist())
 
 
 def _binomial_terms(rows: Rows) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from logitkit.fitting.methods import LARGE_HESSIAN, NEWTON_STEPS, attempt, needs
 from logitkit.fitting.separation import Recession, Separation, complete_separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
+from logitkit.solvers.graded import fit_graded, suits_graded
 from logitkit.solvers.loop import (
     NO_ROW_WRONG,
     PROMISED_ERROR,
@@ -32,6 +33,7 @@ from logitkit.typedefs import Array
 
 _FAINT_RIDGE = 1e-4
 _ROUNDS = 10
+_FLAT_ERROR = 1e50
 
 # Centring can blow a column's rounding errors up into a regular-looking predictor. The
 # sign of that is a huge contribution to the intercept.
@@ -71,7 +73,7 @@ def find_optimum(
         if is_wide_ridge or np.add.reduce(contribution, None) < _SUSPECT_CONTRIBUTION:
             return Optimum(loss, solution)
     if size > MAX_UNPENALISED:
-        raise _not_converged(solution)
+        raise _not_converged(loss, solution)
 
     rank = column_rank(loss, terms())
     is_drifting = solution.status is Status.DRIFTING
@@ -87,19 +89,30 @@ def _persevere(optimum: Optimum) -> Optimum:
     """Takes turns to send separated rows to their limits, and to go further with the others."""
     loss, solution, rank, separation = optimum
     assert rank is not None
-    whole, current = loss, rank
-    for _ in range(_ROUNDS):
-        if solution.status is Status.CONVERGED:
+    whole, current, is_graded = loss, rank, False
+    for done in range(_ROUNDS + 1):
+        # The graded method also settles where curvature underflows, which separation can cause.
+        if solution.status is Status.CONVERGED and not is_graded:
             return Optimum(loss, solution, rank, separation)
         coef = loss.centred(solution.theta)
         ahead, known = coef, separation and separation.recession
         if known:
             ahead = coef + known.centred(known.far_enough(whole, coef), coef.shape)
-        found = find_separation(whole, rank, ahead) if loss.ridge is None else None
+        found = find_separation(whole, rank, ahead, known) if loss.ridge is None else None
         if found is None or (known and not known.is_exceeded_by(found)):
+            if is_graded and known and _is_in_doubt(solution, known, found):
+                raise _not_converged(loss, solution)
+            if is_graded or done == _ROUNDS:
+                break
+            is_stuck = done > 1 or (done > 0 and solution.status is not Status.RUNNING)
+            if is_graded := is_stuck and suits_graded(loss, len(solution.theta)):
+                loss, theta = _unmixed(loss, current, solution.theta)
+                further = fit_graded(loss, theta)
+                solution = further._replace(steps=solution.steps + further.steps)
+                continue
             loss, theta = _rebased(loss, current, solution.theta)
         elif found.recession is not None:
-            separation, current = found, found.recession.rank
+            separation, current, is_graded = found, found.recession.rank, False
             loss, theta = _at_the_limit(whole, rank, found.recession, coef)
         else:
             whole, theta = identified(whole, rank, ahead)
@@ -108,7 +121,16 @@ def _persevere(optimum: Optimum) -> Optimum:
             newton(loss, loss.evaluate(theta, hessian=True), persist=True), NEWTON_STEPS // 2
         )
         solution = further._replace(steps=solution.steps + further.steps)
-    raise _not_converged(solution)
+    if solution.status is not Status.CONVERGED:
+        raise _not_converged(loss, solution)
+    return Optimum(loss, solution, rank, separation)
+
+
+def _is_in_doubt(solution: Solution, known: Recession, found: Separation | None) -> bool:
+    """Whether the fit is flat enough to hide separation, and the search fails to repeat itself."""
+    is_flat = solution.root is not None and np.abs(solution.root).max() > _FLAT_ERROR
+    again = found.recession.n_units() if found and found.recession else 0
+    return is_flat and again < known.n_units()
 
 
 def _at_the_limit(loss: Loss, rank: Rank, recession: Recession, coef: Array) -> tuple[Loss, Array]:
@@ -158,12 +180,21 @@ def _if_completely_separated(loss: Loss) -> Optimum | None:
     return None
 
 
-def _not_converged(solution: Solution) -> ConvergenceError:
+def _not_converged(loss: Loss, solution: Solution) -> ConvergenceError:
+    on_the_host = " Or pass X as a NumPy array, which gets a slower and finer method."
     return ConvergenceError(
         f"The fit did not converge in {solution.steps} steps. The data are so close to separated "
         "that rounding decides some coefficient. Look for extreme values and rare levels, or add "
-        "a ridge penalty (alpha=0.01, l1_ratio=0)."
+        "a ridge penalty (alpha=0.01, l1_ratio=0)." + on_the_host * loss.rows.on_device
     )
+
+
+def _unmixed(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
+    """The same loss and point, in the columns themselves."""
+    flat = loss.coded(loss.centred(theta))
+    pinned = np.flatnonzero(np.isin(np.arange(len(flat)) % len(rank.lengths), rank.dropped()))
+    folded = np.concatenate([rank.folded(part) for part in flat.reshape(-1, len(rank.lengths))])
+    return replace(loss, basis=None, pinned=pinned), folded
 
 
 def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
@@ -171,10 +202,7 @@ def _rebased(loss: Loss, rank: Rank, theta: Array) -> tuple[Loss, Array]:
     centred = loss.centred(theta)
     # The columns themselves come first. Their zeros are exact, so a column whose rows are all
     # predicted to within 1e-20 is not drowned by the rounding of the other rows.
-    flat = loss.coded(centred)
-    pinned = np.flatnonzero(np.isin(np.arange(len(flat)) % len(rank.lengths), rank.dropped()))
-    plain = replace(loss, basis=None, pinned=pinned)
-    unmixed = np.concatenate([rank.folded(part) for part in flat.reshape(-1, len(rank.lengths))])
+    plain, unmixed = _unmixed(loss, rank, theta)
     if Cholesky(plain.evaluate(unmixed, hessian=True).hessian).is_reliable():
         return plain, unmixed
     if loss.rows.n_scores > 1:  # one basis cannot suit the curvature of every class

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from logitkit.data.rows import Rows
+from logitkit.design.limits import check_size
 from logitkit.errors import ConvergenceError, NonFiniteError
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.separation import separation_within
 from logitkit.loss import Loss
 from logitkit.penalty import Penalty
 from logitkit.solvers.loop import PROMISED_GAP, Solution, Status, run
@@ -67,11 +72,37 @@ def symmetric(problem: Problem, loss: Loss, theta: Array) -> Array:
 def refuse_separation(problem: Problem, penalty: Penalty, theta: Array) -> None:
     """An unpenalised coefficient with a bound on one side can still run off to the other."""
     rows, skip = problem.rows, int(problem.rows.intercept)
+    if rows.n_scores > 1:
+        _refuse_separated_classes(problem, penalty, theta)
+        return
     ahead = np.where(theta > 0, penalty.upper, penalty.lower)
     is_free = penalty.is_unpenalised() & np.isinf(ahead)
     is_free &= (penalty.lower < theta) & (theta < penalty.upper)
-    of_columns = np.s_[min(rows.n_scores - 1, 1) :, skip:]  # without a reference or the intercept
-    columns = is_free.reshape(rows.n_scores, -1)[of_columns].all(axis=0)
     # Those without any bound were fitted alone when the problem was posed.
-    if not penalty.is_unbounded().reshape(rows.n_scores, -1)[of_columns][:, columns].all():
-        problem.unpenalised_fit(np.flatnonzero(columns))
+    if (is_free & ~penalty.is_unbounded()).any():
+        problem.unpenalised_fit(np.flatnonzero(is_free[skip:]))
+
+
+def _refuse_separated_classes(problem: Problem, penalty: Penalty, theta: Array) -> None:
+    """A term can be at its bound in one class and run off in another, so no refit will do."""
+    n_scores, skip = problem.rows.n_scores, int(problem.rows.intercept)
+    sides = 1.0 * np.isfinite(penalty.lower) - np.isfinite(penalty.upper)
+    movable = penalty.is_unpenalised() & (np.isinf(penalty.lower) | np.isinf(penalty.upper))
+    if not sides[movable].any():
+        return
+    coef, by_class = theta.reshape(n_scores, -1), movable.reshape(n_scores, -1)
+    columns = np.flatnonzero(is_chosen := by_class.any(axis=0))
+    chosen = np.tile(is_chosen, n_scores)
+    check_size(len(columns) * n_scores, penalised=False)
+
+    def at_theta(part: Rows) -> Rows:
+        scores = np.hstack(part.reduce(lambda batch: [batch.scores(coef)]))
+        return part.like(offset=scores)
+
+    rows = problem.rows.changed(at_theta).with_columns(columns[skip:] - skip)
+    loss = replace(problem.loss("free"), rows=rows)
+    if found := separation_within(loss, movable[chosen], sides[chosen]):
+        terms = problem.terms()
+        raise found.error(
+            [terms[j] for j in columns], problem.design.outcome, "penalise or bound it"
+        )

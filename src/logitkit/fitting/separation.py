@@ -8,21 +8,21 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from logitkit.data.roots import gram_root
 from logitkit.data.rows import Batch, Rows, add_each
 from logitkit.design.response import Outcome
 from logitkit.errors import InputError, SeparationError, counted, listed
 from logitkit.family import Family, Multinomial
-from logitkit.fitting.aliasing import Rank, find_rank
+from logitkit.fitting.aliasing import Rank
 from logitkit.fitting.cone import ZERO, Cone, distinct_directions
+from logitkit.fitting.overlap import needs_elimination, rank_of_pairs
 from logitkit.loss import Loss
 from logitkit.matrix import Block
-from logitkit.matrix.dense import stack_roots
+from logitkit.matrix.elimination import ROUNDING
 from logitkit.typedefs import Array
 
 Result = TypeVar("Result")
@@ -156,12 +156,18 @@ def complete_separation(loss: Loss, coef: Array, lengths: Array) -> Separation |
     return Separation(_leading_columns(loss, lengths, coef, 0.1), loss.rows.n_rows, complete=True)
 
 
-def find_separation(loss: Loss, rank: Rank, coef: Array) -> Separation | None:
-    """`coef` is as far as Newton's method got; the rows that it predicts well are suspects."""
+def find_separation(
+    loss: Loss, rank: Rank, coef: Array, known: Recession | None = None
+) -> Separation | None:
+    """`coef` is as far as Newton's method got; the rows that it predicts well are suspects.
+
+    So are those that are `known`, however rounding leaves their scores.
+    """
     rows, family = loss.rows, loss.family
     if complete := complete_separation(loss, coef, rank.lengths):
         return complete
-    if (recession := _recession(rows, loss, rank, coef)) is None:
+    suspecting = replace(loss, rows=known.rows_at_limit(rows)) if known else loss
+    if (recession := _recession(suspecting, rank, coef)) is None:
         return None
     direction = recession.centred(recession.inside, coef.shape)
     columns = _leading_columns(loss, rank.lengths, direction, 1e-6)
@@ -180,8 +186,50 @@ def find_separation(loss: Loss, rank: Rank, coef: Array) -> Separation | None:
     return Separation(columns, n_rows, False, apart, recession)
 
 
-def _recession(rows: Rows, loss: Loss, rank: Rank, coef: Array) -> Recession | None:
-    family = loss.family
+def separation_within(loss: Loss, movable: Array, sides: Array) -> Separation | None:
+    """Through the `movable` of a solver's coefficients, each only towards its side if it has one.
+
+    The rows' offsets hold the scores that the solver has reached.
+    """
+    rows = loss.rows
+    coef = np.zeros((rows.n_scores, rows.n_columns))
+    _, free, found = _suspect_gains(loss, coef, movable, is_fine=False)
+    if not (count := sum(len(own) for own, _ in found)):
+        return None
+    walls = (free * sides).T
+    gain = np.concatenate([*(own for own, _ in found), walls[walls.any(axis=1)]])
+    inside, gained = Cone(gain).widest_direction()
+    if not gained[:count].any():
+        return None
+    direction = loss.centred(inside @ free)
+    lengths = np.sqrt(rows.moments()[1])
+    n_rows = sum(len(np.unique(own.units()[0])) for own in _marked(found, gained))
+    return Separation(_leading_columns(loss, lengths, direction, 1e-6), n_rows, complete=False)
+
+
+def _recession(loss: Loss, rank: Rank, coef: Array) -> Recession | None:
+    family, n_columns = loss.family, loss.rows.n_columns
+    movable = np.isin(np.arange(len(loss.coded(coef))) % n_columns, rank.kept)
+    is_fine = needs_elimination(loss, rank)
+    rest, free, found = _suspect_gains(loss, coef, movable, is_fine)
+    if not any(len(own) for own, _ in found):
+        return None
+    cone = Cone(gain := np.concatenate([own for own, _ in found]), is_fine)
+    inside, gained = cone.widest_direction()
+    if not gained.any():
+        return None
+    marks = _marked(found, gained)
+    if not gained.all():  # the suspects that are cleared rule out some of the directions
+        rows = loss.rows.changed(lambda part: part.like(offset=_limit_offsets(family, marks, part)))
+        return _recession(replace(loss, rows=rows), rank, np.zeros_like(coef))
+    return Recession(free, cone, inside / (gain @ inside).min(), marks, family, rest)
+
+
+def _suspect_gains(
+    loss: Loss, coef: Array, movable: Array, is_fine: bool
+) -> tuple[Rank, Array, list[tuple[Array, Marks]]]:
+    """The rank of the other units, the directions that it leaves, and each part's gains."""
+    rows, family = loss.rows, loss.family
 
     def suspects(batch: Batch) -> tuple[Array, Array, Array]:
         sides, has_stake = _stakes(family, batch)
@@ -189,12 +237,12 @@ def _recession(rows: Rows, loss: Loss, rank: Rank, coef: Array) -> Recession | N
         return sides, has_stake & clear, has_stake & ~clear
 
     # A separating direction must leave the margins of all other rows as they are.
-    root = _root_of_pairs(rows, family, lambda batch: batch.weighted(1.0 * suspects(batch)[2]))
-    root.reshape(-1, rows.n_columns)[:, rank.dropped()] = 0.0
-    rest = find_rank(root, loss)
-    free = rest.null_space().T[np.isin(rest.dropped() % rows.n_columns, rank.kept)]
+    rest = rank_of_pairs(
+        loss, lambda batch: batch.weighted(1.0 * suspects(batch)[2]), movable, is_fine
+    )
+    free = rest.null_space().T[movable[rest.dropped()]]
     if not len(free):
-        return None
+        return rest, free, []
     by_score = free.reshape(len(free), -1, rows.n_columns)
 
     def gains(batch: Batch) -> list[tuple[Array, Array, Array]]:
@@ -203,7 +251,7 @@ def _recession(rows: Rows, loss: Loss, rank: Rank, coef: Array) -> Recession | N
             direction, at = family.pair_directions[pair], np.flatnonzero(chosen)
             own, sizes = direction @ by_score, np.abs(direction) @ np.abs(by_score)
             at = at[batch.X[at].absolute().product(sizes.sum(axis=0)) > 0]  # few are touched at all
-            pulls = _pulls(batch.X[at], own, sizes)
+            pulls = _pulls(batch.X[at], own, sizes, ROUNDING if is_fine else ZERO)
             moved = pulls.any(axis=0)
             gain, at = (pulls * sides[at]).T[moved], batch.rows.start + at[moved]
             found.append((gain, at, np.full(len(at), pair)))
@@ -230,18 +278,12 @@ def _recession(rows: Rows, loss: Loss, rank: Rank, coef: Array) -> Recession | N
             f"{size * _BYTES_PER_GAIN / 1e9:.1f} GB in one place. Raise the memory budget, or use "
             "Firth's estimate (firth=True) or a ridge penalty (alpha=0.01, l1_ratio=0)."
         )
-    if not len(gain := np.concatenate([own for own, _ in found])):
-        return None
-    cone = Cone(gain)
-    inside, gained = cone.widest_direction()
-    if not gained.any():
-        return None
+    return rest, free, found
+
+
+def _marked(found: list[tuple[Array, Marks]], gained: Array) -> list[Marks]:
     by_part = np.split(gained, np.cumsum([len(own) for own, _ in found]))
-    marks = [own._replace(holds=holds) for (_, own), holds in zip(found, by_part, strict=False)]
-    if not gained.all():  # the suspects that are cleared rule out some of the directions
-        rows = rows.changed(lambda part: part.like(offset=_limit_offsets(family, marks, part)))
-        return _recession(rows, loss, rank, np.zeros_like(coef))
-    return Recession(free, cone, inside / (gain @ inside).min(), marks, family, rest)
+    return [own._replace(holds=holds) for (_, own), holds in zip(found, by_part, strict=False)]
 
 
 def _limit_offsets(family: Family, marks: list[Marks], part: Rows) -> Array:
@@ -253,27 +295,10 @@ def _stakes(family: Family, batch: Batch) -> tuple[Array, Array]:
     return sides, batch.weighted(has_stake) > 0
 
 
-def _root_of_pairs(rows: Rows, family: Family, weights: Callable[[Batch], Array]) -> Array:
-    """Of all pairs together, over the solver's scores. `weights` gives a row for each pair."""
-    if rows.n_scores == 1:
-        return gram_root(rows, lambda batch: weights(batch)[0])
-
-    def of_batch(batch: Batch) -> list[Array]:
-        return [batch.X[own > 0].gram_root(own[own > 0]) for own in weights(batch)]
-
-    roots = rows.reduce(of_batch, lambda first, second: [*map(stack_roots, first, second)])
-    directions, n_scores = family.pair_directions, rows.n_scores - 1
-    square = np.zeros((n_scores * rows.n_columns,) * 2)
-    for first in range(0, len(roots), n_scores):
-        pairs = zip(directions[first : first + n_scores], roots[first:], strict=False)
-        square = stack_roots(square, np.vstack([np.kron(*pair) for pair in pairs]))
-    return square
-
-
-def _pulls(X: Block, directions: Array, sizes: Array) -> Array:
+def _pulls(X: Block, directions: Array, sizes: Array, rounding: float) -> Array:
     """How each row's margin moves in each direction; exactly 0 where it is only rounding."""
     pulls = X.product(directions)
-    pulls[np.abs(pulls) <= ZERO * X.absolute().product(sizes)] = 0.0
+    pulls[np.abs(pulls) <= rounding * X.absolute().product(sizes)] = 0.0
     return pulls
 
 

@@ -68,8 +68,8 @@ class Covariance:
     def of(cls, fit: Fit, optimum: Optimum, design: Design) -> Covariance:
         covariance = cls(fit, None if refusals.of_errors(fit) else optimum)
         # A formula's matrix is ours alone, and not kept unless the wait for errors would be long.
-        is_quick = isinstance(design.encoding, FormulaEncoding) and fit.coef.size <= _MOST_AT_ONCE
-        if is_quick or fit.firth:
+        is_ours = isinstance(design.encoding, FormulaEncoding) or design.pieces is not None
+        if (is_ours and fit.coef.size <= _MOST_AT_ONCE) or fit.firth:
             covariance.settle()
         return covariance
 
@@ -77,8 +77,8 @@ class Covariance:
     def chosen(cls, fitted: Fitted, kind: Kind | None, cluster: Any = None) -> Covariance:
         """Without a `kind`, it is the one that a fit starts with."""
         fit, loss = fitted.fit, fitted.optimum.loss
-        theta, root = fitted.point.theta, information_root(loss, fitted.point.hessian)
-        classical = np.linalg.norm(to_raw(loss, root), axis=0)
+        theta, root = fitted.point.theta, root_at(fitted.optimum, fitted.point.hessian)
+        classical = _least_errors(fit, loss, root)
         choice = None if kind is None else Sandwich(kind)
         if kind == "cluster":
             name = cluster if isinstance(cluster, str) else None
@@ -86,7 +86,15 @@ class Covariance:
             root, choice = sandwich.by_cluster(grouped, theta, root, name)
         elif kind is not None or fit.weighting == "sampling":
             root = sandwich.by_observation(fit, loss, theta, root, kind)
-        return cls(fit, _without_collapsed(_spread(fit, loss, root), classical), choice)
+        spread = _spread(fit, loss, root)
+        was_known = ~np.isnan(spread.matrix.diagonal())
+        spread = _without_collapsed(spread, classical)
+        if was_known.any() and np.isnan(spread.matrix).all():
+            raise InferenceError(
+                "These robust errors do not exist: the model fits each cluster or row exactly, so "
+                "their scores cancel. Use other clusters, or a model without a term for each."
+            )
+        return cls(fit, spread, choice)
 
     @property
     def is_robust(self) -> bool:
@@ -114,6 +122,12 @@ def information_root(loss: Loss, hessian: Array) -> Array:
     return loss.unpinned(Cholesky(hessian).inverse_root())
 
 
+def root_at(optimum: Optimum, hessian: Array) -> Array:
+    """`information_root` at a solution, which may have brought a better one."""
+    known = optimum.solution.root
+    return information_root(optimum.loss, hessian) if known is None else known
+
+
 def to_raw(loss: Loss, thetas: Array) -> Array:
     """Each row as flat raw coefficients, without those of a reference class."""
     raw = loss.raw(thetas)
@@ -134,12 +148,26 @@ def _compute(fit: Fit, optimum: Optimum) -> Spread | None:
     with single_threaded_blas(), np.errstate(all="ignore"):
         point = loss.evaluate(theta, hessian=True)
         may_differ = loss.rows.is_borrowed and not fit.firth
-        if may_differ and not is_unchanged(point, optimum.solution.loss):
+        if may_differ and not is_unchanged(point, optimum.solution):
             return None
-        root = information_root(loss, point.hessian)
-        if fit.weighting == "sampling":
-            root = sandwich.by_observation(fit, loss, theta, root, None)
-        return _spread(fit, loss, root)
+        root = root_at(optimum, point.hessian)
+        if fit.weighting != "sampling":
+            return _spread(fit, loss, root)
+        robust = sandwich.by_observation(fit, loss, theta, root, None)
+        return _without_collapsed(_spread(fit, loss, robust), _least_errors(fit, loss, root))
+
+
+def _least_errors(fit: Fit, loss: Loss, root: Array) -> Array:
+    """The classical errors, less what light sampling weights can rightly take off a sandwich."""
+    errors: Array = np.linalg.norm(to_raw(loss, root), axis=0)
+    if fit.weighting != "sampling":
+        return errors
+
+    def lightest(part: Rows) -> float:
+        weights = part.weights
+        return 1.0 if weights is None else float(weights.min(where=weights > 0, initial=1.0))
+
+    return errors * math.sqrt(loss.rows.over_parts(lightest, min))
 
 
 def _spread(fit: Fit, loss: Loss, root: Array) -> Spread:
@@ -153,17 +181,11 @@ def _spread(fit: Fit, loss: Loss, root: Array) -> Spread:
 
 def _without_collapsed(spread: Spread, classical: Array) -> Spread:
     """A sandwich error is 0, and means nothing, where the fit itself makes the scores cancel."""
-    matrix, root = spread
-    known = ~np.isnan(matrix.diagonal())
-    collapsed = known & (matrix.diagonal() < (_COLLAPSED * classical) ** 2)
-    if collapsed.any() and collapsed[known].all():
-        raise InferenceError(
-            "These robust errors do not exist: the model fits each cluster or row exactly, so "
-            "their scores cancel. Use other clusters, or a model without a term for each."
-        )
+    matrix, root = spread.matrix.copy(), spread.root.copy()
+    collapsed = matrix.diagonal() < (_COLLAPSED * classical) ** 2
     matrix[collapsed, :] = matrix[:, collapsed] = math.nan
     root[:, collapsed] = 0.0
-    return spread
+    return Spread(matrix, root)
 
 
 def _in_clusters(rows: Rows, design: Design, source: Any) -> Rows:

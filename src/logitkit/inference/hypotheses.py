@@ -45,6 +45,7 @@ def of_columns(fit: Fit, columns: list[int], combinations: Array | None = None) 
     return np.kron(np.eye(len(np.atleast_2d(fit.coef))), placed)
 
 
+@np.errstate(over="ignore")  # an infinite statistic has a p-value of 0
 def wald_test(fit: Fit, root: Array, matrix: Array, values: Array, names: list[str]) -> ChiSquared:
     involved = matrix.any(axis=0)
     dropped = np.isin(np.arange(len(names)) % fit.coef.shape[-1], [a.column for a in fit.aliases])

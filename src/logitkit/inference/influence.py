@@ -7,7 +7,7 @@ import numpy as np
 from logitkit.data.rows import Batch
 from logitkit.design.response import observations
 from logitkit.family import Multinomial, binomial
-from logitkit.inference.covariance import information_root
+from logitkit.inference.covariance import root_at
 from logitkit.inference.leverage import leverage
 from logitkit.inference.training import Fitted
 from logitkit.typedefs import Array
@@ -20,7 +20,7 @@ def influence(fitted: Fitted) -> tuple[dict[str, Array], Array]:
     design, loss = fitted.design, fitted.optimum.loss
     coef = loss.centred(fitted.point.theta)
     repeats, all_sizes = observations(design.response, fitted.fit.weighting)
-    root = loss.centred(information_root(loss, fitted.point.hessian))
+    root = loss.centred(root_at(fitted.optimum, fitted.point.hessian))
 
     def of_batch(batch: Batch) -> list[Array]:
         sizes, scores, y = all_sizes[batch.rows], batch.scores(coef), batch.y

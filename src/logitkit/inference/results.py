@@ -15,7 +15,7 @@ from logitkit.design.response import Outcome
 from logitkit.errors import ConvergenceError, InferenceError, InputError, quoted
 from logitkit.fitting.record import Fit
 from logitkit.inference import profile, refusals, wald
-from logitkit.inference.covariance import Covariance, information_root, to_raw
+from logitkit.inference.covariance import Covariance, root_at, to_raw
 from logitkit.inference.profile import Profile
 from logitkit.inference.sandwich import Kind
 from logitkit.inference.training import Training
@@ -131,7 +131,7 @@ class Results:
             return self.covariance.spread().root
         with self.training.rows("With robust errors, this") as fitted:
             loss = fitted.optimum.loss
-            return to_raw(loss, information_root(loss, fitted.point.hessian))
+            return to_raw(loss, root_at(fitted.optimum, fitted.point.hessian))
 
     def _moved(self, intervals: Array) -> Array:
         """From those of the fit itself, to any prevalence that it has been moved to."""

@@ -69,7 +69,10 @@ def by_observation(fit: Fit, loss: Loss, theta: Array, root: Array, kind: Kind |
     )
     meat = family.assemble(meat) if isinstance(family, Multinomial) else meat
     spent = {None: 1, "HC1": fit.rank}.get(kind, 0)
-    return _between(root, meat * (n / max(n - spent, 1)))
+    meat = meat * (n / max(n - spent, 1))
+    # A row with a huge value has much curvature and next to no residual, which is not rounding.
+    sizes = np.sqrt(np.abs(np.einsum("ij,ij->i", root @ meat, root)))
+    return _between(root, meat, np.where(sizes > 0, sizes, 1.0))
 
 
 class _ClusterSums(NamedTuple):
@@ -147,8 +150,10 @@ def _shares_needed(rows: Rows, n_coefficients: int) -> int:
     return int(count * n_coefficients * 32 / max(rows.spare_bytes, _LEAST_SPARE_BYTES)) + 1
 
 
-def _between(root: Array, meat: Array) -> Array:
-    strengths, axes = np.linalg.eigh(root @ meat @ root.T)
+def _between(root: Array, meat: Array, sizes: Array | float = 1.0) -> Array:
+    """`sizes` are those, along each row of the root, against which rounding is judged."""
+    unit = (root.T / sizes).T
+    strengths, axes = np.linalg.eigh(unit @ meat @ unit.T)
     # Few clusters leave directions with no variance, and those must be told from small ones.
     strengths[strengths < 1e-13 * strengths[-1]] = 0.0
-    return np.asarray((axes * np.sqrt(strengths)).T @ root)
+    return np.asarray((axes * np.sqrt(strengths)).T * sizes @ root)

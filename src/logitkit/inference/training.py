@@ -25,7 +25,7 @@ from logitkit.fitting.problem import Problem, pose
 from logitkit.fitting.record import Fit
 from logitkit.loss import Loss, Point
 from logitkit.matrix.cholesky import Cholesky
-from logitkit.solvers.loop import PROMISED_ERROR, PROMISED_GAP, Differentiable
+from logitkit.solvers.loop import PROMISED_ERROR, PROMISED_GAP, Differentiable, Solution
 from logitkit.typedefs import Array
 
 
@@ -160,21 +160,21 @@ class _Source:
             is_stationary = fit.converged and not (fit.alpha or fit.at_bounds)
             point = _objective(fit, loss).evaluate(solution.theta, is_stationary)
             value = loss.evaluate(solution.theta).loss if fit.firth else point.loss
-            if not is_unchanged(point._replace(loss=value), solution.loss):
+            if not is_unchanged(point._replace(loss=value), solution):
                 return None
             if not np.allclose(_separated_probe(optimum), self._probe, rtol=1e-10, atol=0):
                 return None
         return Fitted(fit, self._options, optimum, problem, point)
 
 
-def is_unchanged(point: Point, fitted_loss: float) -> bool:
+def is_unchanged(point: Point, solution: Solution) -> bool:
     """The loss and the vanishing gradient are a fingerprint of the rows that a fit has for free."""
-    if point.hessian is None:
-        return math.isclose(point.loss, fitted_loss, rel_tol=10 * PROMISED_GAP)
+    if point.hessian is None or solution.root is not None:
+        return math.isclose(point.loss, solution.loss, rel_tol=10 * PROMISED_GAP)
     factor = Cholesky(point.hessian)
     return bool(
         factor.exists
-        and math.isclose(point.loss, fitted_loss, rel_tol=1e-11, abs_tol=1e-6)
+        and math.isclose(point.loss, solution.loss, rel_tol=1e-11, abs_tol=1e-6)
         and point.gradient @ factor.solve(point.gradient) < 2 * PROMISED_ERROR**2
     )
 

@@ -19,7 +19,8 @@ import numpy as np
 from logitkit.arguments import as_path
 from logitkit.design.checksums import RowChecksums
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
-from logitkit.design.expressions import parse_expression
+from logitkit.design.expressions import Apply, IsIn, Learned, Node, parse_expression
+from logitkit.design.limits import MAX_BASIS_COLUMNS
 from logitkit.design.response import Outcome
 from logitkit.errors import FileError, first_line
 from logitkit.fitting.record import Fit, Limit
@@ -32,6 +33,8 @@ from logitkit.output.atomic import replacing
 
 FORMAT = "logitkit-model"
 VERSION = 3
+_MOST_KNOTS = 3 * MAX_BASIS_COLUMNS + 2  # with a B-spline's repeated ends
+_MOST_ROWS = 1e300
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,8 @@ def _contents(path: str | os.PathLike[str]) -> Contents:
     try:
         _require(version in range(1, VERSION + 1), "its version is unknown")
         contents = msgspec.convert(fields, Contents, dec_hook=_array, str_keys=True)
-        _check(contents)
+        with np.errstate(all="ignore"):
+            _check(contents)
     except (ValueError, msgspec.MsgspecError) as error:
         raise FileError(f"The model in {name} is damaged: {first_line(error)}") from error
     return contents
@@ -175,6 +179,7 @@ def _check(contents: Contents) -> None:
         "the shares of the classes are not all above 0",
     )
     _require(fit.n_used > 0, "it was fitted on no rows")
+    _require(max(fit.n_used, abs(fit.n_missing)) < _MOST_ROWS, "a count of rows is out of range")
     cov = contents.covariance
     _require(cov is None or cov.shape == (fit.coef.size,) * 2, "the covariance has the wrong shape")
     _require(cov is None or not (cov.diagonal() < 0).any(), "a variance is negative")
@@ -183,6 +188,12 @@ def _check(contents: Contents) -> None:
         root is None or (root.shape[1:] == (fit.coef.size,) and np.isfinite(root).all()),
         "the covariance's root is not a finite matrix of the right width",
     )
+    if cov is not None:
+        root = Spread.of_matrix(cov).root if root is None else root
+        variances = np.einsum("ij,ij->j", root, root)
+        agrees = np.isclose(variances, cov.diagonal(), rtol=1e-6, atol=1e-290)
+        is_left_out = np.isnan(cov.diagonal()) & np.isfinite(variances)
+        _require((agrees | is_left_out).all(), "the covariance does not match its root")
     _require(
         profile is None
         or (profile.z.shape, profile.intervals.shape) == ((fit.coef.size,), (fit.coef.size, 2)),
@@ -209,8 +220,9 @@ def _check_limit(fit: Fit, limit: Limit, n_classes: int) -> None:
 
 
 def _check_factor(factor: Factor, encoding: FormulaEncoding) -> None:
-    variables = parse_expression(factor.expression).variables
-    _require(all(name in encoding.variables for name in variables), "a variable is not listed")
+    expression = parse_expression(factor.expression)
+    _require(set(expression.variables) <= set(encoding.variables), "a variable is not listed")
+    _require(_fields(expression.root, factor) == factor.fields, "a basis has the wrong columns")
     levels = factor.levels
     if levels is None:
         _require(factor.contrast is None, "a contrast has no levels")
@@ -220,6 +232,28 @@ def _check_factor(factor: Factor, encoding: FormulaEncoding) -> None:
     if factor.contrast is not None:
         shape = (len(levels), len(factor.contrast.fields))
         _require(factor.contrast.matrix.shape == shape, "a contrast has the wrong shape")
+
+
+def _fields(node: Node, factor: Factor) -> tuple[str, ...] | None:
+    """The columns of a basis, from a trial of each transform's state."""
+    if isinstance(node, Apply | IsIn | Learned):
+        inner = node.arguments if isinstance(node, Apply) else (node.argument,)
+        _require(not any(_fields(own, factor) for own in inner), "a basis is inside a function")
+    if not isinstance(node, Learned):
+        return None
+    try:
+        state = factor.states[node.slot]
+        knots = state.get("knots", [])
+        _require(len(knots) <= _MOST_KNOTS, "there are too many knots")
+        x = np.array(knots or state.get("alpha") or state.get("center") or [0.0])
+        with np.errstate(over="raise", divide="raise", invalid="raise"):
+            columns = node.transform.apply(x, state)
+        values = list(columns.values()) if isinstance(columns, dict) else [columns]
+        is_sound = bool(np.isfinite(values).all()) and min(state.get("norms", [1.0])) > 0
+    except (LookupError, ArithmeticError, ValueError):
+        is_sound = False
+    _require(is_sound and knots == sorted(knots), "a transform's state is not one it could learn")
+    return tuple(columns) if isinstance(columns, dict) else None
 
 
 def _require(holds: bool | np.bool_, fault: str) -> None:

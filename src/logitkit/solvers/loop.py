@@ -88,6 +88,7 @@ class Solution(NamedTuple):
     status: Status
     steps: int
     history: History | None = None
+    root: Array | None = None  # of the inverse Hessian, if factoring the Hessian would lose it
 
 
 def run(

@@ -1,0 +1,1 @@
+"""Seeded random problems, damaged model files and hostile formulas, with their judges."""
