@@ -28,7 +28,9 @@ def to_arrow(values: Any, name: str) -> Any:
         ) from error
     # A pandas Categorical declares an order of levels even when it is not `ordered`.
     is_categorical = library == "pandas" and pa.types.is_dictionary(array.type)
-    return with_declared_order(array) if is_categorical else array
+    # Older releases of Polars do not mark an Enum as ordered.
+    is_enum = library == "polars" and type(values.dtype).__name__ == "Enum"
+    return with_declared_order(array) if is_categorical or is_enum else array
 
 
 def with_declared_order(array: Any) -> Any:
@@ -98,7 +100,10 @@ def _encoded(array: Any) -> Any:
         return pc.dictionary_encode(array)
     import pandas as pd  # whose periods and intervals these are, and which knows their order
 
-    return with_declared_order(pa.array(pd.Categorical(array.to_pandas())))
+    # In two parts, because older releases cannot convert a Categorical of periods.
+    levels = pd.Categorical(array.to_pandas())
+    codes = pa.array(levels.codes, mask=levels.codes < 0)
+    return pa.DictionaryArray.from_arrays(codes, pa.array(levels.categories.array), ordered=True)
 
 
 def _in_one_piece(array: Any) -> Any:
