@@ -545,6 +545,19 @@ def test_rarer_work_fetches_no_more_than_a_vector_at_a_time(torch, options):
     assert_allclose(model.coef, lk.fit(X, y, **options).coef, rtol=1e-4, atol=1e-8)
 
 
+def test_a_fit_that_needs_the_rows_on_the_host_says_so(torch, monkeypatch):
+    """A level has one row far out on each side, and Newton's method gets too few steps for it."""
+    monkeypatch.setattr("logitkit.fitting.optimum.NEWTON_STEPS", 0)
+    X, y = random_problem(24, n=600, p=8)
+    X[:, -1], X[:2, -1], X[:2, 0], y[:2] = 0, 1, (-20, 60), (0, 1)
+    y[2:] = X[2:, 0] + np.random.default_rng(0).logistic(size=598) > 0
+    own = torch.tensor(X)
+    with watching(torch, own) as (fetched, _), pytest.raises(lk.ConvergenceError, match="NumPy"):
+        lk.fit(own, y)
+    assert max(fetched) <= 2 * len(y)
+    assert lk.fit(X, y).converged
+
+
 def test_numpy_fits_load_no_library_for_devices():
     code = (
         "import sys, logitkit as lk; lk.fit([0, 0, 1, 1, 1], [0, 1, 0, 1, 1]).predict([1]);"
