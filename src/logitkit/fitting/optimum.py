@@ -95,7 +95,7 @@ def _persevere(optimum: Optimum) -> Optimum:
         if solution.status is Status.CONVERGED and not is_graded:
             return Optimum(loss, solution, rank, separation)
         coef = loss.centred(solution.theta)
-        ahead, known = coef, separation and separation.recession
+        ahead, known = coef, separation.recession if separation else None
         if known:
             ahead = coef + known.centred(known.far_enough(whole, coef), coef.shape)
         found = find_separation(whole, rank, ahead, known) if loss.ridge is None else None
