@@ -13,8 +13,9 @@ from logitkit.design.design import Reading
 from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.gaps import refuse_faulty
 from logitkit.design.limits import check_memory
+from logitkit.design.streams.stream import is_streamed
 from logitkit.design.tables import as_column
-from logitkit.errors import InputError
+from logitkit.errors import IN_PARTS, InputError
 from logitkit.loss import Loss, Point
 from logitkit.typedefs import Array
 
@@ -102,6 +103,8 @@ def objective(
         intercept=bool(intercept),
         y_as_given=as_given,
     )
+    if is_streamed(X):
+        raise InputError(f"objective does not work on {IN_PARTS}. Give it rows that are in memory.")
     design = design_from_arrays(X, y, reading)
     if design.outcome.event is None:
         raise InputError(f"objective needs two classes, but y has {len(design.outcome.classes):,}.")

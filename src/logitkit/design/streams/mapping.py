@@ -49,7 +49,7 @@ def mapped(
     stream: Stream, function: PieceFunction[Value], names: Sequence[str], by_role: Mapping[str, Any]
 ) -> Parts[Value]:
     """`by_role` may hold names, numbers, None, arrays for all rows, and Dask collections."""
-    shared = {role: own for role, own in by_role.items() if own is None or np.isscalar(own)}
+    shared = {role: own for role, own in by_role.items() if _is_for_all_rows(own)}
     beside = {role: own for role, own in by_role.items() if stream.lies_beside(own)}
     held = {role: by_role[role] for role in by_role.keys() - shared.keys() - beside.keys()}
     for role, values in held.items():
@@ -117,6 +117,10 @@ def counts_of_a_piece() -> Iterator[None]:
     except InputError as error:
         error.args = (re.sub(r"\((?=[\d,]+ rows?[,)])", "(at least ", str(error)),)
         raise
+
+
+def _is_for_all_rows(value: Any) -> bool:
+    return isinstance(value, str | None) or np.isscalar(value)
 
 
 def _measured(function: PieceFunction[Value], piece: Any, given: dict[str, Any]) -> _Made[Value]:
