@@ -51,6 +51,8 @@ def small_fits():
     assert 0.89 < evaluation["auc"] < 0.92
     streamed = json.loads(command(*fit, "--memory", "1MB").stdout)
     assert_allclose(streamed["coef"], model.coef, atol=1e-4)
+    pd.read_csv("flights.csv").to_parquet("flights.parquet")
+    assert_allclose(lk.fit(FORMULA, "flights.parquet", memory="1MB").coef, model.coef, atol=1e-4)
     assert "\\[" not in command("fit", "--help").stdout
     return model
 

@@ -62,7 +62,17 @@ def find_files(source: str | os.PathLike[str], options: FileOptions) -> tuple[li
         value = getattr(options, name)
         if value is not None and value is not False and name not in _OPTIONS.get(kind, ()):
             raise FileError(f"{reading_with(name, value)} does not apply to {paths[0]}.")
+    if kind == "Parquet" and len(paths) > 1:
+        # Before pandas 3, the text columns of a frame without rows are saved with no type.
+        paths = [path for path in paths if not _is_empty_parquet(path, options)] or paths
     return paths, kind
+
+
+def _is_empty_parquet(path: str, options: FileOptions) -> bool:
+    from pyarrow import parquet
+
+    with naming_failures(path, options):
+        return file_format(path) == "Parquet" and not parquet.read_metadata(path).num_rows
 
 
 def read_table(source: str | os.PathLike[str], options: FileOptions) -> Table:
