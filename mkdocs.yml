@@ -3,7 +3,11 @@ site_description: Logistic regression that is right at its defaults, fast, and r
 strict: true
 # Pages are plain files, so the site also opens from a folder.
 use_directory_urls: false
-exclude_docs: "*.py"
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/site_hooks.py]
+extra_css: [site.css]
 
 nav:
   - Home: index.md
@@ -21,7 +25,7 @@ nav:
   - Data:
       - formulas.md
       - data.md
-      - scale.md
+      - Scale: scale.md
       - gpu.md
   - Using a model:
       - evaluation.md
@@ -31,8 +35,9 @@ nav:
       - api.md
       - command-line.md
       - model-file.md
-  - benchmarks.md
-  - architecture.md
+  - The project:
+      - benchmarks.md
+      - architecture.md
 
 validation:
   omitted_files: warn
@@ -69,6 +74,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            line_length: 88
             separate_signature: true
             members_order: source
             filters: ["!^_"]
