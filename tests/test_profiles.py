@@ -80,7 +80,7 @@ def test_a_year_and_its_square():
     raw, centred = (lk.fit(f"y ~ I({x}) + I(({x})**2)", frame) for x in ("year", "year - 2005"))
     assert_allclose(*(m.conf_int(method="profile")[2] for m in (raw, centred)), rtol=1e-4)
     assert_allclose(raw.predict_interval(frame), centred.predict_interval(frame), rtol=1e-5)
-    assert_allclose(raw.margins().iloc[0, 1:3], centred.margins().iloc[0, 1:3].tolist(), rtol=1e-5)
+    assert_allclose(*(m.margins().iloc[0, 1:3].tolist() for m in (raw, centred)), rtol=1e-5)
 
 
 def test_a_profile_table_has_the_tests_that_match_its_intervals():
