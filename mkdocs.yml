@@ -37,6 +37,7 @@ nav:
       - model-file.md
   - The project:
       - benchmarks.md
+      - stress-tests.md
       - architecture.md
 
 validation:
