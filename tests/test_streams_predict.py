@@ -1,5 +1,6 @@
 """Predictions from files in pieces and on Dask are those for the same rows in memory."""
 
+import gc
 import gzip
 import warnings
 
@@ -108,12 +109,13 @@ def test_nothing_is_computed_until_asked_but_columns_are_checked():
         in_memory("offset").predict(data, offset=np.zeros(5))
 
 
-def test_on_a_cluster_with_offsets_and_bad_rows(client):
+def test_a_dask_frame_with_offsets_and_bad_rows():
     model, data = in_memory("offset"), partitioned()
     expected = model.predict_proba(table(), "a")
-    for offset in ("a", data.a, partitioned().a.to_dask_array()):
+    for offset in ("a", data.a):
         scored = data.assign(p=model.predict_proba(data, offset))
         assert_same(scored.p.compute(), expected)
+    assert_same(model.predict_proba(data, partitioned().a.to_dask_array()).compute(), expected)
     with pytest.raises(lk.InputError, match=r"row 2,001\).* within partition 4"):
         model.predict(partitioned(spoilt().fillna({"a": {5: 0}}))).compute()
     labels = in_memory("levels").predict(partitioned(spoilt()), invalid="nan").compute()
@@ -199,6 +201,7 @@ def test_the_command_has_workers_score(files, cluster, source):
     expected = predicted(*job)[0]
     for options in ((), ("--scheduler", cluster.scheduler_address)):
         pd.testing.assert_frame_equal(predicted(*job, "--memory", SMALL, *options)[0], expected)
+    gc.collect()  # which closes the command's client while its scheduler still runs
 
 
 def test_a_late_error_leaves_the_earlier_output(tmp_path):

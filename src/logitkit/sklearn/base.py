@@ -189,7 +189,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         from logitkit.design.streams.lazy import lazily
 
         n_scores, classes = len(self._dense_coef()), np.asarray(self.classes_)
-        example, labels = np.empty((0, len(classes))), classes.tolist()
+        example: Array = np.empty((0, len(classes)))
+        labels = classes.tolist()
         if method == "predict":
             example, labels = classes[:0], "prediction"
         elif method == "decision_function" and n_scores == 1:
