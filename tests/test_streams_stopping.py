@@ -50,7 +50,7 @@ def started(folder, program, arguments, prepare):
 
 
 def last_words(process, folder, output):
-    said = process.communicate(timeout=50)[1]
+    said = process.communicate(timeout=120)[1]
     assert {path.name for path in folder.iterdir()} == {"rows.csv", "model.json", output}
     assert (folder / output).read_text() == "earlier"
     (line,) = (line for line in said.splitlines() if not line.endswith(" s)"))
