@@ -129,7 +129,11 @@ def side_by_side(columns: Sequence[Numbers], n_rows: int, precision: Any = np.fl
 
 
 def frame_as_matrix(X: Any) -> Matrix | None:
-    """A pandas frame of plain numbers, or of sparse ones, under distinct names; else None."""
+    """A data frame of plain numbers, or of sparse ones, under distinct names; else None."""
+    if hasattr(X, "to_series"):  # Polars
+        kinds = set(X.dtypes)
+        is_plain = kinds and all(kind.is_float() or kind.is_integer() for kind in kinds)
+        return as_matrix(X.to_numpy()) if is_plain else None
     if not (hasattr(X, "iloc") and X.ndim == 2 and X.shape[1] and X.columns.is_unique):
         return None
     kinds = set(X.dtypes)

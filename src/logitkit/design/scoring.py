@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.data.threads import map_in_order
 from logitkit.design.assembly import assemble, stored_per_row
 from logitkit.design.columns import Column, Numbers
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
@@ -24,7 +25,7 @@ from logitkit.matrix.blocks import as_block
 from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
-_BATCH_CELLS = 1_000_000
+_BATCH_CELLS, _TILE_CELLS = 1_000_000, 65_536
 
 
 def scores(encoding: Encoding, coef: Array, data: Any, offset: Any, strict: bool) -> Array:
@@ -158,12 +159,17 @@ def _array_design(encoding: ArrayEncoding, data: Any, table: Table | None, stric
 def _product(X: Matrix, slopes: Array) -> Array:
     if not isinstance(X, np.ndarray):
         return X.product(slopes)
-    if X.dtype == np.float64 or X.size <= _BATCH_CELLS:
+    if X.dtype == np.float64 or X.size <= _TILE_CELLS:
         z: Array = X.dot(slopes.T).T
         return z.astype(np.float64, copy=False)
-    # NumPy would first convert the whole of X.
-    parts = [_product(X[rows].astype(np.float64), slopes) for rows in _batches(*X.shape)]
-    return np.concatenate(parts, axis=-1)
+
+    def of_batch(rows: slice) -> Array:
+        """NumPy would first convert all of it, out of cache."""
+        batch, height = X[rows], max(_TILE_CELLS // X.shape[1], 64)
+        tiles = (batch[i : i + height].astype(np.float64) for i in range(0, len(batch), height))
+        return np.concatenate([_product(tile, slopes) for tile in tiles], axis=-1)
+
+    return np.concatenate(list(map_in_order(of_batch, _batches(*X.shape))), axis=-1)
 
 
 def read_variables(encoding: Encoding, table: Table, strict: bool) -> dict[str, Column]:

@@ -15,6 +15,7 @@ from logitkit.typedefs import Array
 
 # g' = g(1 - g) is largest at z = 0.
 MAX_CURVATURE = 0.25
+_CERTAIN = 40.0  # from this score up, h rounds to 1
 
 
 def decay(z: Any) -> Any:
@@ -35,8 +36,9 @@ def copysign(size: Any, z: Any) -> Any:
 def sigmoid(z: Array) -> Array:
     """h = g(z) = 1 / (1 + e^-z)."""
     xp = namespace(z)
-    h: Array = xp.exp(xp.minimum(z, 0.0)) / (1.0 + decay(z))
-    return h
+    odds: Array = xp.exp(xp.minimum(z, _CERTAIN))
+    odds /= 1.0 + odds
+    return odds
 
 
 def log_sigmoid(z: Array) -> Array:

@@ -35,7 +35,6 @@ from logitkit.inference.results import RowColumns
 from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
-_SIDES = np.array([-1.0, 1.0])
 _CATEGORICAL, _TEXT = ("categor", "enum", "dictionary"), ("str", "object", "large_string")
 _TRACE_OF_WEIGHT = 1e-9
 _SWITCHES = ("fit_intercept", "refit", "use_legacy_attributes", "dual", "warm_start")
@@ -203,8 +202,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if z.ndim == 2:
             return function(z)
         xp = namespace(z)
-        sides = xp.reshape(z[:, None] * xp.asarray(_SIDES), (-1,))
-        by_class: Array = xp.reshape(function(sides), (-1, 2))
+        by_class: Array = xp.reshape(function(xp.concat((-z, z))), (2, -1)).T
         return by_class
 
     def _scores(self, X: Any) -> Array:
