@@ -159,3 +159,30 @@ def test_a_small_file_with_a_large_design_is_streamed_unasked(files, monkeypatch
 def test_a_hessian_past_the_budget_is_refused_at_once(files):
     with pytest.raises(lk.InputError, match=r"coefficients needs .* Raise the memory budget"):
         lk.fit("y ~ C(site):shop", files / "all.parquet", memory=SMALL)
+
+
+@pytest.fixture(scope="module")
+def tall(tmp_path_factory):
+    """Enough rows for a sample to guide the fit, with a level and events that it could miss."""
+    rng, n = np.random.default_rng(3), 150_000
+    data = pd.DataFrame(rng.normal(size=(n, 16)) * np.geomspace(0.01, 1e4, 16) + 5).add_prefix("x")
+    data["g"] = np.where(np.arange(n) < n - 30, rng.integers(0, 20, n), 20).astype(str)
+    z = 50 * (data.x0 - 5) + rng.logistic(size=n)
+    data = data.assign(y=z > 0, rare=z > 4.5, kind=np.digitize(z, [-1, 1]))
+    data.loc[n - 1, "rare"] = True
+    data.to_parquet(path := tmp_path_factory.mktemp("tall") / "rows.parquet")
+    return data, path
+
+
+@pytest.mark.parametrize("outcome", ["y", "rare", "kind"])
+@pytest.mark.parametrize("factor", ["", " + g"])
+def test_tall_data_reaches_the_optimum(tall, outcome, factor):
+    data, path = tall
+    formula = f"{outcome} ~ {' + '.join(data.columns[:16])}{factor}"
+    found = lk.fit(formula, path, memory="60MB")
+    assert_same_model(found, lk.fit(formula, data))
+    if outcome != "kind":
+        residuals = found.predict_proba(data) - data[outcome]
+        columns = data[["x0", "x15"]].join(pd.get_dummies(data.g) if factor else data.x1)
+        centred = columns - columns.mean()
+        assert np.abs(residuals @ centred / np.sqrt((centred**2).sum())).max() < 1e-4

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from logitkit.data.parts import Parts
 from logitkit.data.rows import COPY_CELLS, Batch, Rows
 from logitkit.matrix import Matrix
@@ -84,8 +86,9 @@ class PartedRows(Rows):
         parts = self.parts.gathered(lambda part: function(as_rows(part)), join)
         shape = operator.attrgetter("n_rows", "cells", "centre", "inflation")
         n_rows, cells, centre, inflation = parts.reduce(shape)
+        X = np.empty((0, self.X.shape[1]))
         rows = PartedRows(
-            parts, lambda part: part, self.X, n_rows, cells, centre, self.intercept, self.n_scores
+            parts, lambda part: part, X, n_rows, cells, centre, self.intercept, self.n_scores
         )
         rows.inflation = inflation
         return rows

@@ -164,11 +164,13 @@ class Rows:
         return type(self)(**{name: getattr(self, name) for name in _ARGUMENTS} | changes)
 
     def take(self, picks: Array, inflation: Array, precision: Any) -> Rows:
-        """A copy of some rows, each standing for `inflation` rows."""
-        y, weights, offset = self._per_row(picks)
+        """A dense copy of some rows, each standing for `inflation` rows."""
+        X, (y, weights, offset) = self.X, self._per_row(picks)
         weights = inflation if weights is None else weights * inflation
+        if is_sparse(X):
+            X, picks = X[picks].toarray(), np.arange(len(picks))
         sample = self.like(
-            y=y, weights=weights, offset=offset, may_compile=self.compiled, picks=picks,
+            X=X, y=y, weights=weights, offset=offset, may_compile=self.compiled, picks=picks,
             precision=precision, trials=None, groups=None,
         )  # fmt: skip
         sample.inflation = float(inflation.max())

@@ -21,6 +21,7 @@ _TRUSTY_ROWS = 30
 # Under NumPy, a pass costs so much more than this narrow a Hessian that Newton should finish.
 _CHEAP_HESSIAN_COLUMNS = 32
 _SPARE_BYTES = 50_000_000
+_MOST_WIDENING, _ROWS_PER_COLUMN = 8, 2000
 
 
 def is_worth_a_guide(loss: Loss, n_coefficients: int) -> bool:
@@ -34,7 +35,11 @@ def is_worth_a_guide(loss: Loss, n_coefficients: int) -> bool:
 def fit_with_guide(loss: Loss, start: Array) -> Solution:
     """CONVERGED is a proof. With any other status, `theta` may still be a good start."""
     is_dense, has_classes = not is_sparse(loss.rows.X), loss.rows.n_scores > 1
-    if not (is_dense or has_classes):  # a sample would miss most of a sparse column
+    if not (is_dense or has_classes):
+        if _is_tall_and_narrow(loss):
+            solution = _fit_at(np.float32, loss, start)
+            if solution.status in (Status.CONVERGED, Status.DRIFTING):
+                return solution
         return run(quasi_newton(loss, Guide(loss, 1.0, np.float64), start), _MAX_STEPS)
     solution = Solution(start, np.inf, Status.ILL_CONDITIONED, 0)
     # A basis is there to recover digits, which float32 would already have lost.
@@ -43,6 +48,14 @@ def fit_with_guide(loss: Loss, start: Array) -> Solution:
         if solution.status in (Status.ILL_CONDITIONED, Status.NOT_FINITE):
             solution = (_fit_classes if has_classes else _fit_at)(precision, loss, start)
     return solution
+
+
+def _is_tall_and_narrow(loss: Loss) -> bool:
+    """Whether a dense sample of sparse rows is cheap, and would have enough of each column."""
+    rows = loss.rows
+    is_narrow = rows.n_columns <= _MOST_WIDENING * rows.cells / rows.n_rows
+    is_tall = rows.compiled and rows.n_rows >= _ROWS_PER_COLUMN * rows.n_columns
+    return is_narrow and is_tall and loss.basis is None and loss.pinned is None
 
 
 def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
@@ -62,9 +75,11 @@ def _fit_classes(precision: Any, loss: Loss, start: Array) -> Solution:
 
 def _affordable(rows: Rows, precision: Any) -> int:
     """The most rows that a sample may copy."""
-    assert not is_sparse(rows.X)
     row_bytes = (rows.n_columns + 8 * (rows.n_scores - 1)) * np.dtype(precision).itemsize
-    eighth = rows.n_rows * rows.X.shape[1] * rows.X.itemsize // 8
+    if is_sparse(rows.X):  # its rows are made dense first
+        row_bytes, eighth = row_bytes + 8 * rows.n_columns, rows.cells
+    else:
+        eighth = rows.n_rows * rows.X.shape[1] * rows.X.itemsize // 8
     spare = min(eighth + _SPARE_BYTES, rows.spare_bytes // 4)  # a part's sample is copied again
     return int(max(spare // row_bytes, 4 * rows.n_columns))
 

@@ -78,6 +78,11 @@ class Sparse:
         dense = self.dense.columns(slot[chosen[dense_at]])
         return Sparse(csr.indptr, indices, csr.data, len(chosen), dense, dense_at, 0, self.compiled)
 
+    def toarray(self) -> Array:
+        values: Array = self.csr.astype(np.float64).toarray()
+        values[:, self.dense_at] = self.dense.values
+        return values
+
     def used_columns(self) -> Array:
         """Which columns hold anything."""
         used = np.zeros(self.n_columns, bool)

@@ -65,12 +65,10 @@ class Files:
         with naming_failures(path, self.options):
             if self._is_parquet(path):
                 with self._parquet(path) as file:
-                    done, total = 0, file.metadata.num_rows
+                    done, total, schema = 0, file.metadata.num_rows, file.schema_arrow
                     for batch in file.iter_batches(cut.rows, columns=cut.columns):
                         done += len(batch)
-                        yield FilePiece(
-                            path, partial(_typed, batch, file.schema_arrow), done / total
-                        )
+                        yield FilePiece(path, partial(_typed, batch, schema), done / total)
                 return
             head, done, total = read_head(path, self.options), 0, os.path.getsize(path)
             for stretch in stretches(path, head, self.options.encoding, cut.characters):
