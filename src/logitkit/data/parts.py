@@ -46,6 +46,10 @@ class Parts(ABC, Generic[Part]):
     def changed(self, function: Callable[[Part], New]) -> Parts[New]:
         return self.mapped(lambda part, _: function(part), [(i, None) for i in range(len(self))])
 
+    def viewed(self, function: Callable[[Part], New]) -> Parts[New]:
+        """`changed`, for a function so cheap that it is applied again in each pass."""
+        return _View(self, function)
+
     @abstractmethod
     def gathered(
         self, function: Callable[[Part], Result], join: Callable[[list[Result]], New]
@@ -55,6 +59,33 @@ class Parts(ABC, Generic[Part]):
 
 def each(parts: Parts[Part], function: Callable[[Part], Result]) -> list[Result]:
     return parts.reduce(lambda part: [function(part)])
+
+
+class _View(Parts[Part]):
+    def __init__(self, parts: Parts[Any], view: Callable[[Any], Part]) -> None:
+        super().__init__(range(len(parts)), parts.spare_bytes)
+        self._parts, self._view = parts, view
+
+    def reduce(
+        self,
+        function: Callable[[Part], Result],
+        combine: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        return self._parts.reduce(self._after_view(function), combine)
+
+    def mapped(
+        self, function: Callable[[Part, Any], New], jobs: Sequence[tuple[int, Any]]
+    ) -> Parts[New]:
+        return self._parts.mapped(self._after_view(function), jobs)
+
+    def gathered(
+        self, function: Callable[[Part], Result], join: Callable[[list[Result]], New]
+    ) -> Parts[New]:
+        return self._parts.gathered(self._after_view(function), join)
+
+    def _after_view(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        view = self._view
+        return lambda part, *arguments: function(view(part), *arguments)
 
 
 class LocalParts(Parts[Part]):

@@ -224,9 +224,18 @@ class Rows:
     ) -> Result:
         """`reduce`, for a function that can work wherever X lies and gives arrays or a tuple.
 
-        On a device, nothing crosses to the host but the combined result.
+        On a device, nothing crosses to the host but the combined result. The function must keep
+        nothing of a batch, and take its Gram last.
         """
-        return self.reduce(function, combine)
+        if not self.in_place:
+            return self.reduce(function, combine)
+
+        # Fresh memory for each batch can cost more in page faults than the work on it.
+        def run(task: Sequence[slice]) -> Result:
+            scratch = np.empty(max(own.stop - own.start for own in task) * self.n_columns)
+            return functools.reduce(combine, (function(self._cut(own, scratch)) for own in task))
+
+        return functools.reduce(combine, map_in_order(run, self._tasks))
 
     def batches(self) -> Iterator[Batch]:
         """One at a time, for results that are too large to hold several of."""
@@ -291,14 +300,14 @@ class Rows:
             self._copies[rows.start] = self._cut(rows)
         return self._copies[rows.start]
 
-    def _cut(self, rows: slice) -> Batch:
+    def _cut(self, rows: slice, scratch: Array | None = None) -> Batch:
         X: Block
         if not isinstance(self.X, np.ndarray):
             assert is_sparse(self.X)
             X = self.X[rows].centred(self.centre, self.intercept, self.compiled)
         elif self._picks is None or self._gathered is None:
             raw = self.X[rows if self._picks is None else self._picks[rows]]
-            X = Dense.centred(raw, self.centre, self.intercept, self.precision)
+            X = Dense.centred(raw, self.centre, self.intercept, self.precision, scratch=scratch)
         else:
             from logitkit.matrix.dense_sweep import gather
 

@@ -32,7 +32,9 @@ class Numbers:
 
     def as_levels(self) -> Levels:
         values = self.values
-        if values.dtype.kind == "i" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+        is_small = len(values) and 0 <= values.min() <= values.max() < 2**16
+        if is_small and ((whole := values.astype(np.intp, copy=False)) == values).all():
+            values = whole
             seen = np.bincount(values) > 0  # several times faster than sorting
             distinct, codes = np.flatnonzero(seen), (np.cumsum(seen) - 1).take(values)
         else:

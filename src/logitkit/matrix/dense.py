@@ -17,26 +17,30 @@ TINY_PRODUCT = 1_000_000
 class Dense:
     """Rows of the design, small enough to stay in cache. Results are always float64."""
 
-    __slots__ = ("_single", "values")
+    __slots__ = ("_is_scratch", "_single", "values")
 
-    def __init__(self, values: Array) -> None:
-        self.values = values
+    def __init__(self, values: Array, is_scratch: bool = False) -> None:
+        """If `is_scratch`, `gram` may spoil the values."""
+        self.values, self._is_scratch = values, is_scratch
         self._single = values.dtype == np.float32
 
     @classmethod
     def centred(
-        cls, raw: Array, centre: Array, intercept: bool, dtype: Any, by_column: bool = False
-    ) -> Dense:
+        cls, raw: Array, centre: Array, intercept: bool, dtype: Any, by_column: bool = False,
+        scratch: Array | None = None,
+    ) -> Dense:  # fmt: skip
         """A copy of `raw - centre`, after a column of ones if there is an intercept."""
         n, p = raw.shape
         by_column |= p <= _NARROW or abs(raw.strides[0]) < abs(raw.strides[1])
-        values = np.empty((n, p + intercept), dtype, order="F" if by_column else "C")
+        values: Array = np.ndarray(
+            (n, p + intercept), dtype, scratch, order="F" if by_column else "C"
+        )
         if intercept:
             values[:, 0] = 1.0
         if raw.dtype == dtype == np.float32 and (centre.astype(dtype) == centre).all():
             centre = centre.astype(dtype)  # the same difference, without two conversions
         np.subtract(raw, centre, out=values[:, int(intercept) :], casting="unsafe")
-        return cls(values)
+        return cls(values, scratch is not None)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -108,8 +112,8 @@ class Dense:
     def _weighted(self, weights: Array, basis: Array | None) -> Array:
         # The basis is applied before squaring, or it could not repair the conditioning.
         values = self.values if basis is None else self.values.dot(basis)
-        root = np.sqrt(weights)
-        scaled: Array = values * (root.astype(np.float32) if self._single else root)[:, None]
+        root = np.sqrt(weights).astype(np.float32 if self._single else np.float64, copy=False)
+        scaled: Array = np.multiply(values, root[:, None], out=values if self._is_scratch else None)
         return scaled
 
 

@@ -50,7 +50,7 @@ def assembled(
     jobs = [(i, (number, rows)) for number, (i, rows) in enumerate(cuts)]
     made = selection.parts.mapped(partial(_piece, encoding, responder, plain, n_rows), jobs)
     summaries = each(made, lambda pair: pair[1])
-    parts = made.mapped(lambda pair, _: pair[0], [(i, None) for i in range(len(jobs))])
+    parts = made.viewed(lambda pair: pair[0])
 
     first, cells = summaries[0], sum(own.cells for own in summaries)
     rows = np.sort([own.typical_row for own in summaries if own.typical_row is not None], axis=0)

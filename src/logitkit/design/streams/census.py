@@ -16,7 +16,7 @@ from logitkit.errors import InputError, numbering, quoted
 from logitkit.typedefs import Array, Label
 
 MAX_LEVELS = 1_000_000
-_DIGEST_ROWS = 500_000
+_DIGEST_ROWS, _GLANCE = 500_000, 2000
 
 
 class Census(NamedTuple):
@@ -31,9 +31,10 @@ class Census(NamedTuple):
         """Counts by `weights`. A label that has none does not occur."""
         n_labels, n_rows = len(column.labels), len(column)
         counts = np.bincount(column.codes + 1, weights, n_labels + 1)[1:]
-        firsts = np.full(n_labels + 1, n_rows)
-        firsts[column.codes[::-1]] = np.arange(n_rows - 1, -1, -1)
-        used = np.flatnonzero(counts)
+        firsts, used = np.full(n_labels + 1, n_rows), np.flatnonzero(counts)
+        for stop in (min(n_rows, _GLANCE), n_rows):
+            if (firsts[used] == n_rows).any():
+                firsts[column.codes[:stop][::-1]] = np.arange(stop)[::-1]
         used = used[np.argsort(firsts[used])].tolist()
         entries = zip(counts[used].tolist(), firsts[used].tolist(), strict=True)
         tallies = dict(zip((column.labels[i] for i in used), entries, strict=True))

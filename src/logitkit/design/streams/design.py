@@ -59,7 +59,7 @@ def _design(stream: Stream, task: _Task) -> Design:
     selection = _selection(stream, task)
     parts, formula, reading = selection.parts, task.formula, task.reading
     progress.report("Learning the levels and transforms")
-    example = parts.reduce(_example, lambda first, _: first)
+    example = selection.example
     responder = learn_outcome(parts, example, formula.outcome, reading, task.declared)
     n_rows = sum(selection.lengths)
     total = float(n_rows)
@@ -128,11 +128,6 @@ def _selection(stream: Stream, task: _Task) -> Selection:
         role: named.get(role, True) for role in given.keys() & set(Reading._fields)
     }
     return select(gathered, reading._replace(**by_name), held, shown)
-
-
-def _example(slab: Slab) -> dict[str, Column]:
-    """Its first row, which shows the kind of each column."""
-    return {name: slab.stored(name).take(np.arange(1)) for name in slab.columns}
 
 
 def _encoding(

@@ -104,8 +104,8 @@ class FileStream(Stream):
         found = list(counting_rows(cluster.results(sizes), lambda own: own[0]))
         lengths = [n_rows for n_rows, _ in found]
         self._finish(sum(lengths), merged_notes(note for _, own in found for note in own))
-        made = cluster.start(lambda pair: pair[0], both)
-        return ClusterParts(cluster, made, self._budget.working), lengths
+        parts = ClusterParts[tuple[Made, Any]](cluster, both, self._budget.working)
+        return parts.viewed(lambda pair: pair[0]), lengths
 
     def _cut(self, names: Sequence[str] | None, width: int) -> Cut:
         columns = None if names is None else list(dict.fromkeys(map(self.head.header, names)))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from logitkit.design.row_inputs import RowInputs
 from logitkit.design.streams.census import Lookup
 from logitkit.design.streams.gathering import Gathered, settled
 from logitkit.design.streams.slab import Slab
+from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 
 _COUNTS = ("weights", "trials")
@@ -32,10 +34,12 @@ class _Findings(NamedTuple):
     n_missing: int
     mask: Crc  # of which rows are kept
     counted: set[str]  # which of the weights and the trials are not all zero
+    example: dict[str, Column]
 
 
 class Selection(NamedTuple):
     parts: Parts[Slab]  # none of which is empty
+    example: dict[str, Column]  # the first row, which shows the kind of each column
     lengths: list[int]
     n_missing: int
     gaps: Crc
@@ -69,8 +73,12 @@ def select(
         if getattr(reading, role) is not None and not any(role in own.counted for own in found):
             raise all_zero(role)
     left = [i for i, own in enumerate(found) if own.n_kept]
+    slabs = kept.viewed(itemgetter(0))
     return Selection(
-        kept.mapped(lambda pair, _: pair[0], [(i, None) for i in left]),
+        slabs
+        if len(left) == len(found)
+        else slabs.mapped(lambda own, _: own, [(i, None) for i in left]),
+        found[left[0]].example,
         [found[i].n_kept for i in left],
         sum(own.n_missing for own in found),
         sum((own.mask for own in found), Crc()) if n_kept < starts[-1] else Crc(),
@@ -81,6 +89,13 @@ def _cut(values: Column | Array, rows: slice) -> Column | Array:
     return values[rows] if isinstance(values, np.ndarray) else values.take(rows)
 
 
+def _is_finite(block: Matrix) -> bool:
+    """If that is quickly shown."""
+    if not isinstance(block, np.ndarray) or block.dtype.kind != "f":
+        return False
+    return bool(np.isfinite(np.ones(len(block), block.dtype) @ block).all())
+
+
 def _keep(
     lookups: Mapping[str, Lookup], reading: Reading, shown: Mapping[str, str],
     slab: Slab, held: dict[str, Any],
@@ -88,8 +103,13 @@ def _keep(
     by_role = slab.by_role | {k: v for k, v in held.items() if isinstance(v, np.ndarray)}
     slab = replace(settled(slab, lookups), by_role=by_role)
     slab = slab.with_others({k: v for k, v in held.items() if k not in by_role})
-    named = [(label, slab.stored(name)) for name, label in shown.items()]
-    if slab.places is None:
+    is_clean = _is_finite(slab.block)
+    named = [
+        (label, slab.stored(name))
+        for name, label in shown.items()
+        if name in slab.others or not is_clean
+    ]
+    if slab.places is None and not is_clean:
         named += faulty_columns(slab.block, lambda: [f"x{j}" for j in range(slab.block.shape[1])])
     roles = {role: values for role, values in by_role.items() if role != "clusters"}
     inputs, keep, faults = RowInputs(reading, roles, len(slab)).complete(named, True)
@@ -101,4 +121,8 @@ def _keep(
     clusters = [("cluster", Numbers(slab.by_role["clusters"]))] if "clusters" in by_role else []
     counted = {role for role, values in counts.items() if values.any()}
     cluster_faults = find_faults(clusters)[1]
-    return slab, _Findings(faults, cluster_faults, len(slab), inputs.n_missing, mask, counted)
+    first = np.arange(min(len(slab), 1))
+    example = {name: slab.stored(name).take(first) for name in slab.columns}
+    return slab, _Findings(
+        faults, cluster_faults, len(slab), inputs.n_missing, mask, counted, example
+    )
