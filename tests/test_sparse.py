@@ -67,7 +67,7 @@ def test_large_untidy_matrices_are_right_and_unchanged(store, n, p):
         assert ElasticNet(X, y, **options).gap(lk.fit(matrix, y, **options).coef, steps=40) < 1e-7
     if n > p:
         assert_at_optimum(lk.fit(matrix, y), X, y)
-    assert all(map(np.array_equal, before, parts))
+    assert all(map(np.array_equal, before, parts, strict=True))
 
 
 @pytest.mark.parametrize(("origin", "spacing"), [(2020, 1), (1.7e9, 86_400), (0, 1e-4), (0, 1e9)])

@@ -25,7 +25,8 @@ def report(stage, *_):
     seen.extend([stage] * stage.startswith("Read "))
     if len(seen) == 2:
         print("stalled", flush=True)
-        time.sleep(60)
+        for _ in range(1200):  # one long sleep would miss a signal that came just before it
+            time.sleep(0.05)
 progress.report = report
 main()
 """

@@ -1,7 +1,5 @@
 """`fit`: checks its arguments and hands over."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from logitkit.arguments import checked_call

@@ -1,7 +1,5 @@
 """Checks of arguments that more than one door needs."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import math
@@ -9,15 +7,14 @@ import os
 from collections.abc import Callable, Collection
 from numbers import Real
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from logitkit.errors import InputError, InputTypeError, quoted, suggestion
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
-
-def checked_call(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def checked_call[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Gives a misspelt keyword the same kind of error as any other bad input.
 
     It looks at the arguments only after a call has failed, so that good calls pay nothing.

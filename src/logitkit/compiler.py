@@ -1,18 +1,14 @@
 """Numba's settings. Only kernel modules import this, so small fits never load Numba."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba import types
 from numba.core import event
 from numba.extending import register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning,
 # because a non-finite loss is how bad cells are noticed.
@@ -33,7 +29,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _cached(function, numba.njit, nogil=True)
 
 
-def inlined(**options: Any) -> Callable[[Function], Function]:
+def inlined[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """Lets kernels call a function, which is compiled into them with these options."""
     decorator: Callable[[Function], Function] = register_jitable(forceinline=True, **options)
     return decorator

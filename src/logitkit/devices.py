@@ -3,8 +3,6 @@
 No such library is imported here: whoever holds one of its arrays has done that.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 import sys
@@ -52,7 +50,7 @@ def to_host(values: Any) -> Any:
         return values.get()
     try:
         return np.array(np.from_dlpack(values, device="cpu"))
-    except (TypeError, ValueError, BufferError, RuntimeError):  # an older DLPack, on either side
+    except TypeError, ValueError, BufferError, RuntimeError:  # an older DLPack, on either side
         return np.array(values)
 
 
@@ -106,7 +104,7 @@ class Device:
             if hasattr(xp, "__array_namespace_info__") and "jax" in xp.__name__:
                 return "float64" in xp.__array_namespace_info__().dtypes()  # it would only warn
             return bool(self.filled((), 0.0).dtype == xp.float64)
-        except (TypeError, ValueError, RuntimeError, AttributeError):
+        except TypeError, ValueError, RuntimeError, AttributeError:
             return False
 
     def asarray(self, values: Any) -> Any:
@@ -169,7 +167,7 @@ class Device:
 def is_in_host_memory(values: Any) -> bool:
     try:
         return bool(values.__dlpack_device__()[0] == _DLPACK_CPU)
-    except (ValueError, BufferError, RuntimeError):  # a device that DLPack has no number for
+    except ValueError, BufferError, RuntimeError:  # a device that DLPack has no number for
         return False
 
 

@@ -1,7 +1,5 @@
 """The exceptions that users can meet, and the wording they share."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence

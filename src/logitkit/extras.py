@@ -1,7 +1,5 @@
 """The libraries that only some features need."""
 
-from __future__ import annotations
-
 import importlib.util
 
 from logitkit.errors import MissingExtraError

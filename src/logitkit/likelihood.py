@@ -1,7 +1,5 @@
 """`objective`: the loss J of a data set, for users' own optimisers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -54,7 +52,7 @@ class Objective:
     def _at(self, theta: Any, hessian: bool = False) -> Point:
         try:
             theta = np.array(theta, np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             theta = np.empty(0)
         if theta.shape != (len(self.terms),) or not np.isfinite(theta).all():
             raise InputError(f"theta must hold {len(self.terms)} finite numbers, intercept first.")

@@ -8,12 +8,10 @@ columns and straightens ill-conditioned ones. Where only the first is needed, it
 pin their places in `theta`: those get no gradient, and a Hessian that keeps them apart.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +23,6 @@ from logitkit.devices import namespace, total
 from logitkit.family import BINOMIAL, Family, Multinomial, binomial
 from logitkit.matrix.dense import stack_roots
 from logitkit.typedefs import Array
-
-Result = TypeVar("Result")
 
 # Past this score e^-|z| is zero in float64, and the row has no curvature.
 _FLAT_SCORE = 746.0
@@ -56,7 +52,7 @@ class Loss:
         """Whether aliased columns have been looked for, and set aside."""
         return self.basis is not None or self.pinned is not None
 
-    def over_parts(
+    def over_parts[Result](
         self,
         function: Callable[[Loss], Result],
         combine: Callable[[Result, Result], Result] = operator.add,

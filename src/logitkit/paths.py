@@ -1,7 +1,5 @@
 """`path` and `cv`: the fits along a sequence of penalties, and the choice of one."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Iterator
@@ -253,7 +251,7 @@ def _checked_alphas(alphas: Any) -> int | Array:
         return int(alphas)
     try:
         values = np.array(alphas, np.float64, ndmin=int(isinstance(alphas, float)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     is_valid = values.ndim == 1 and 0 < len(values) <= MAX_ALPHAS
     if not (is_valid and np.isfinite(values).all() and values.min() >= 0):

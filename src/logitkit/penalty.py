@@ -1,7 +1,5 @@
 """The elastic net and the bounds: a sum of functions of one coefficient each."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,13 +1,9 @@
 """Lets long work say where it is, without knowing who listens."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-Item = TypeVar("Item")
 Listener = Callable[[str, int | None, int | None], None]
 Meter = Callable[[float], None]  # is told what share of a pass over the rows is done
 
@@ -29,7 +25,7 @@ def report_pass(share: float) -> None:
         meter(share)
 
 
-def passing(items: Iterable[Item], total: int) -> Iterator[Item]:
+def passing[Item](items: Iterable[Item], total: int) -> Iterator[Item]:
     for done, item in enumerate(items, 1):
         if total > 1:
             report_pass(done / total)

@@ -1,7 +1,5 @@
 """`read`: opens a file that needs an option."""
 
-from __future__ import annotations
-
 import os
 from typing import Literal
 

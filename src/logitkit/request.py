@@ -1,7 +1,5 @@
 """The arguments of `fit`, which `path` and `cv` share, as a design and options."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,10 +1,10 @@
 """Type names shared by all layers."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # A value of an outcome, or a level of a categorical column.
-Label: TypeAlias = bool | int | float | str
+Label = bool | int | float | str  # no `type` alias, which `isinstance` would refuse

@@ -1,7 +1,5 @@
 """Messages, on standard error."""
 
-from __future__ import annotations
-
 import ast
 import re
 import shlex
@@ -37,7 +35,7 @@ def _as_flag(found: re.Match[str]) -> str:
     flag = "--" + found[1].replace("_", "-")
     try:
         value = ast.literal_eval(found[2])
-    except (SyntaxError, ValueError):  # a cell that only looks like advice
+    except SyntaxError, ValueError:  # a cell that only looks like advice
         return found[0]
     if value is True:
         return flag

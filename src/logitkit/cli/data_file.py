@@ -1,5 +1,7 @@
 """The DATA argument, with the options that say how to read it."""
 
+from __future__ import annotations
+
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,7 +53,7 @@ class DataFile:
         str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, whose workers read DATA.")
     ] = None
 
-    def open(self, strict: bool = True) -> "Table | Stream":
+    def open(self, strict: bool = True) -> Table | Stream:
         """Unless `strict`, a malformed line is a row without values."""
         from logitkit.design.file_options import FileOptions
         from logitkit.design.files import read_table

@@ -3,8 +3,6 @@
 Every part is a task's result and none is scattered, so Dask can make a lost one again.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib.metadata
 import operator
@@ -15,17 +13,13 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from logitkit import progress
 from logitkit.data.parts import Parts
 from logitkit.data.threads import as_worker, single_threaded_blas
 from logitkit.errors import ClusterError, LogitkitError, first_line, numbering, quoted
 from logitkit.extras import require
-
-Part = TypeVar("Part")
-New = TypeVar("New")
-Result = TypeVar("Result")
 
 _CONNECT_SECONDS, _SECONDS_WITHOUT_WORKERS = 5, 30
 _FAN_IN = 32
@@ -114,12 +108,12 @@ class Cluster:
                 )
 
 
-class ClusterParts(Parts[Part]):
+class ClusterParts[Part](Parts[Part]):
     def __init__(self, cluster: Cluster, futures: Sequence[Any], spare_bytes: int) -> None:
         super().__init__(futures, spare_bytes)
         self._cluster = cluster
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Part], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -131,14 +125,14 @@ class ClusterParts(Parts[Part]):
         result: Result = functools.reduce(combine, self._cluster.results(futures))
         return result
 
-    def mapped(
+    def mapped[New](
         self, function: Callable[[Part, Any], New], jobs: Sequence[tuple[int, Any]]
     ) -> Parts[New]:
         parts = [self._handles[number] for number, _ in jobs]
         arguments = [_Outcome(argument) for _, argument in jobs]  # which Dask does not look into
         return self._of(self._cluster.start(function, parts, arguments))
 
-    def gathered(
+    def gathered[Result, New](
         self, function: Callable[[Part], Result], join: Callable[[list[Result]], New]
     ) -> Parts[New]:
         futures = self._cluster.start(function, self._handles)

@@ -1,7 +1,5 @@
 """The rows of a data set by column, for coordinate descent. Columns are copied as needed."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from logitkit.data.rows import Rows

@@ -1,11 +1,9 @@
 """Rows whose X lies on a device. The arrays with a value per row lie on both sides."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +13,6 @@ from logitkit.matrix import Block, Matrix
 from logitkit.matrix.device import DeviceMatrix
 from logitkit.matrix.device_tile import Tile
 from logitkit.typedefs import Array
-
-Result = TypeVar("Result")
 
 _MOST_PAIRED = 32
 
@@ -51,7 +47,7 @@ class DeviceRows(Rows):
     def near(self, values: Any) -> Any:
         return None if values is None else self.X.xp.floats(values)
 
-    def reduce_near(
+    def reduce_near[Result](
         self,
         function: Callable[[Batch], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -102,7 +98,7 @@ class DeviceRows(Rows):
                 self._tiles[rows.start] = tile
         return tile
 
-    def _over_batches(
+    def _over_batches[Result](
         self, function: Callable[[slice], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
         return functools.reduce(combine, map(function, self._tasks[0]))

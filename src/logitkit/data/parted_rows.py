@@ -1,11 +1,9 @@
 """Rows that are never in one place: each of their parts is rows in memory, where it lies."""
 
-from __future__ import annotations
-
 import copy
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from logitkit.data.rows import COPY_CELLS, Batch, Rows
 from logitkit.matrix import Matrix
 from logitkit.matrix.dense import add_moments
 from logitkit.typedefs import Array
-
-Result = TypeVar("Result")
 
 
 class PartedRows(Rows):
@@ -32,7 +28,7 @@ class PartedRows(Rows):
         self.n_columns, self.spare_bytes = X.shape[1] + intercept, parts.spare_bytes
         self.in_place, self.compiled, self._moments = False, cells * n_scores > COPY_CELLS, None
 
-    def over_parts(
+    def over_parts[Result](
         self,
         function: Callable[[Rows], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -40,7 +36,7 @@ class PartedRows(Rows):
         as_rows = self._as_rows
         return self.parts.reduce(lambda part: function(as_rows(part)), combine)
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Batch], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -78,7 +74,7 @@ class PartedRows(Rows):
         other.parts = parts
         return other
 
-    def gathered(
+    def gathered[Result](
         self, function: Callable[[Rows], Result], join: Callable[[list[Result]], Rows]
     ) -> Rows:
         """Dense rows made of something from each part, in one place."""

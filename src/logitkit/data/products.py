@@ -3,8 +3,6 @@
 A large dense X is multiplied where it lies and centred afterwards, which can cost digits.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 

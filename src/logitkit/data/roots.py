@@ -1,7 +1,5 @@
 """The Gram root of all rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,12 +1,10 @@
 """Rows in memory, cut into batches whose results are added in a fixed order."""
 
-from __future__ import annotations
-
 import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from logitkit.data.threads import map_in_order
 from logitkit.matrix import Block, Matrix, is_sparse
 from logitkit.matrix.dense import Dense, add_moments, can_sweep
 from logitkit.typedefs import Array
-
-Result = TypeVar("Result")
 
 # Up to this many cells, the batches are copied out once and NumPy does all the work.
 COPY_CELLS = 2_000_000
@@ -147,7 +143,7 @@ class Rows:
         """Among the parts."""
         return self.place.number if self.place else 0
 
-    def over_parts(
+    def over_parts[Result](
         self,
         function: Callable[[Rows], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -203,7 +199,7 @@ class Rows:
             return [self._only.rows]
         return [slice(task[0].start, task[-1].stop) for task in self._tasks]
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Batch], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -217,7 +213,7 @@ class Rows:
         """An array, or None, where X lies."""
         return values
 
-    def reduce_near(
+    def reduce_near[Result](
         self,
         function: Callable[[Batch], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -280,7 +276,7 @@ class Rows:
         ones = np.array([[weights.sum()], [weights.sum()], [1.0]])
         return np.hstack([ones, sums]) if self.intercept else sums
 
-    def _over_batches(
+    def _over_batches[Result](
         self, function: Callable[[slice], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
         def run(task: Sequence[slice]) -> Result:
@@ -288,7 +284,7 @@ class Rows:
 
         return functools.reduce(combine, map_in_order(run, self._tasks))
 
-    def over_tasks(
+    def over_tasks[Result](
         self, function: Callable[[slice], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
         return functools.reduce(combine, map_in_order(function, self.spans()))

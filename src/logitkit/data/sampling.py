@@ -3,8 +3,6 @@
 A sample only ever speeds a fit up. The same data always gives the same sample.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Keys that equal values share wherever they lie, and a count of the distinct ones."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from logitkit.typedefs import Array

@@ -3,15 +3,13 @@
 The file has no name, so nothing is left of it however the process ends.
 """
 
-from __future__ import annotations
-
 import mmap
 import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +17,6 @@ from logitkit import progress
 from logitkit.data.parts import LocalParts
 from logitkit.data.threads import map_in_order
 from logitkit.errors import FileError, first_line
-
-Part = TypeVar("Part")
-New = TypeVar("New")
 
 _ALIGNMENT = 64
 
@@ -37,12 +32,12 @@ class Stored(NamedTuple):
     places: list[tuple[_Extent, _Extent]]
 
 
-class Spool(LocalParts[Part]):
+class Spool[Part](LocalParts[Part]):
     def __init__(self, file: SpoolFile, parts: Sequence[Stored], spare_bytes: int) -> None:
         super().__init__(parts, spare_bytes)
         self._file = file
 
-    def mapped(
+    def mapped[New](
         self, function: Callable[[Part, Any], New], jobs: Sequence[tuple[int, Any]]
     ) -> Spool[New]:
         def run(job: tuple[int, Any]) -> Stored:

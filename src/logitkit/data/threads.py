@@ -1,7 +1,5 @@
 """One pool of threads for the process, with BLAS held to a single thread while it works."""
 
-from __future__ import annotations
-
 import math
 import os
 import threading
@@ -10,12 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def thread_count() -> int:
@@ -28,7 +23,9 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def map_in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_in_order[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`map` on the pool. Few results wait at any time, since each may be a whole Hessian.
 
     A task that calls this again runs its items itself, since the pool is already busy.
@@ -60,7 +57,7 @@ def map_in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> I
 _worker = threading.local()
 
 
-def as_worker(function: Callable[[Item], Result], item: Item) -> Result:
+def as_worker[Item, Result](function: Callable[[Item], Result], item: Item) -> Result:
     """On this thread alone."""
     _worker.is_ours = True
     try:

@@ -1,7 +1,5 @@
 """From Arrow arrays to columns. Every table library's values pass through here."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -28,9 +26,7 @@ def to_arrow(values: Any, name: str) -> Any:
         ) from error
     # A pandas Categorical declares an order of levels even when it is not `ordered`.
     is_categorical = library == "pandas" and pa.types.is_dictionary(array.type)
-    # Older releases of Polars do not mark an Enum as ordered.
-    is_enum = library == "polars" and type(values.dtype).__name__ == "Enum"
-    return with_declared_order(array) if is_categorical or is_enum else array
+    return with_declared_order(array) if is_categorical else array
 
 
 def with_declared_order(array: Any) -> Any:
@@ -100,10 +96,7 @@ def _encoded(array: Any) -> Any:
         return pc.dictionary_encode(array)
     import pandas as pd  # whose periods and intervals these are, and which knows their order
 
-    # In two parts, because older releases cannot convert a Categorical of periods.
-    levels = pd.Categorical(array.to_pandas())
-    codes = pa.array(levels.codes, mask=levels.codes < 0)
-    return pa.DictionaryArray.from_arrays(codes, pa.array(levels.categories.array), ordered=True)
+    return with_declared_order(pa.array(pd.Categorical(array.to_pandas())))
 
 
 def _in_one_piece(array: Any) -> Any:

@@ -1,7 +1,5 @@
 """Lays the factors' values out as a design matrix. Many levels stay codes, and get no dummies."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Decides what the text cells of a file are. Every cell of a column has a say."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from typing import Any

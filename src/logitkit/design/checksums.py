@@ -1,7 +1,5 @@
 """Checksums of a design's rows. Those of pieces add up to that of the whole, however it is cut."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Tells the classes of an outcome from slips and quantities that only seem to be classes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from logitkit.design.columns import MISSING_WORDS, tidy

@@ -1,11 +1,8 @@
 """The two kinds of column, whatever held the values."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -82,7 +79,7 @@ class Levels:
         return Levels(self.per_row(positions(self.labels, labels), -1), tuple(labels))
 
 
-Column: TypeAlias = Numbers | Levels
+type Column = Numbers | Levels
 
 
 def whole_as_int(labels: Iterable[Label]) -> tuple[Label, ...]:

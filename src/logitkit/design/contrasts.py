@@ -1,7 +1,5 @@
 """How a categorical factor's levels become columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Splits a CSV or TSV file into cells, all as text, and makes sure that no row is lost."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

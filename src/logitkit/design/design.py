@@ -1,7 +1,5 @@
 """A problem as numbers, ready to fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 

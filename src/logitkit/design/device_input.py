@@ -1,7 +1,5 @@
 """An X of PyTorch, CuPy or another library of the array API, checked and left where it lies."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any
 

@@ -1,18 +1,14 @@
 """What was learned about the columns, as plain data. The model file stores these records."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal
 
 from logitkit.design.contrasts import Contrast
 from logitkit.design.transforms import State
 from logitkit.typedefs import Label
-
-Item = TypeVar("Item")
 
 INTERCEPT = "Intercept"
 
@@ -84,7 +80,7 @@ class Part:
 
 
 # The columns of a block are all products of one column from each of its parts.
-Block: TypeAlias = tuple[Part, ...]
+type Block = tuple[Part, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,9 +134,9 @@ class FormulaEncoding:
         return [self.factors[part.factor].column_names(part.reduced) for part in block]
 
 
-Encoding: TypeAlias = ArrayEncoding | FormulaEncoding
+type Encoding = ArrayEncoding | FormulaEncoding
 
 
-def first_fastest(parts: Sequence[Sequence[Item]]) -> Iterator[tuple[Item, ...]]:
+def first_fastest[Item](parts: Sequence[Sequence[Item]]) -> Iterator[tuple[Item, ...]]:
     """Every choice of one item per part, in R's order of an interaction's columns."""
     return (choice[::-1] for choice in itertools.product(*reversed(parts)))

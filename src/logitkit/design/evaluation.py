@@ -1,10 +1,8 @@
 """Computes an expression's values from columns. Arithmetic is in float64."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from logitkit.errors import FormulaError, LogitkitError, first_line, listed, quo
 from logitkit.typedefs import Array
 
 # Several named columns, such as a spline's.
-Basis: TypeAlias = dict[str, Array]
-Values: TypeAlias = Numbers | Levels | Basis
+type Basis = dict[str, Array]
+type Values = Numbers | Levels | Basis
 
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_not)
 

@@ -4,14 +4,12 @@ Nothing is ever passed to `eval`: what is not listed here cannot be expressed, w
 what makes a model file from elsewhere safe to apply.
 """
 
-from __future__ import annotations
-
 import ast
 import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +70,7 @@ class Learned:
     slot: int  # where its state is kept
 
 
-Node: TypeAlias = float | Variable | Apply | IsIn | Learned
+type Node = float | Variable | Apply | IsIn | Learned
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """What a user can say about a file that the file itself leaves open."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Integral
 

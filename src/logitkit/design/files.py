@@ -1,7 +1,5 @@
 """Finds the files that a path or pattern names, and reads them into one table."""
 
-from __future__ import annotations
-
 import csv
 import glob
 import os

@@ -1,7 +1,5 @@
 """From a formula's text to its terms, through formulaic's parser."""
 
-from __future__ import annotations
-
 import functools
 import re
 import unicodedata

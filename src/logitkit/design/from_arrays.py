@@ -1,7 +1,5 @@
 """The design of `X, y`. A numeric X is used where it lies, and is not even read here."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Learns an encoding from a table in memory and builds the design of its rows."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping

@@ -1,10 +1,8 @@
 """Missing and infinite values: refusing them by name, or leaving their rows out."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +20,7 @@ ADVICE_ON_CLUSTERS = (
 _MOST_NAMED = 8
 
 # By name: how many rows, and the position of the first.
-Tallies: TypeAlias = dict[Any, tuple[float, int]]
+type Tallies = dict[Any, tuple[float, int]]
 
 
 class Faults(NamedTuple):

@@ -1,7 +1,5 @@
 """Finds the table in a grid of text cells: its header, and the rows round it that are not data."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable, Sequence

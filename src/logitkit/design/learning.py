@@ -1,7 +1,5 @@
 """From the values of a formula's factors to its encoding."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal

@@ -1,7 +1,5 @@
 """The largest problems that are accepted. Anything beyond is refused before it allocates."""
 
-from __future__ import annotations
-
 import os
 
 from logitkit.errors import InputError, TooLargeError

@@ -1,7 +1,5 @@
 """Numbers as people write them: with a decimal point or comma, and marks between thousands."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A design whose rows are never in one place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """A text file's rows one at a time, with their line numbers. Arrow is faster, but counts none."""
 
-from __future__ import annotations
-
 import csv
 from collections import deque
 from collections.abc import Iterator

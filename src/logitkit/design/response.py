@@ -1,11 +1,9 @@
 """The outcome as 0 and 1, a share of trials or a class number, and the weight of each row."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from logitkit.errors import InputError, listed, quoted
 from logitkit.typedefs import Array, Label
 
 # "relative" weights are scikit-learn's, which do not say what they stand for.
-Weighting: TypeAlias = Literal["none", "frequency", "sampling", "relative"]
+type Weighting = Literal["none", "frequency", "sampling", "relative"]
 
 
 @dataclass(frozen=True, slots=True)

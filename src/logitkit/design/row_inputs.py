@@ -1,7 +1,5 @@
 """Weights, trials and offsets, and the choice of rows that depends on them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

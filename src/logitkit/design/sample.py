@@ -1,16 +1,11 @@
 """A column's values with their weights, as a transform sees them when it learns."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from logitkit.typedefs import Array
-
-Result = TypeVar("Result")
 
 
 def least(first: Array, second: Array) -> Array:
@@ -23,7 +18,7 @@ class Sample:
     def __init__(self, x: Array, weights: Array) -> None:
         self._x, self._weights = x, weights
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Array, Array], Result],
         combine: Callable[[Result, Result], Result] = operator.add,

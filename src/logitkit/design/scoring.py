@@ -1,7 +1,5 @@
 """Applies an encoding to new data, giving each row's score θᵀx + offset."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import Any

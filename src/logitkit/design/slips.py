@@ -1,7 +1,5 @@
 """Columns that would give a model, but not the one that was meant."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """The derivative of an expression in one of its variables, by the chain rule."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

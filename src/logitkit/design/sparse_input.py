@@ -1,7 +1,5 @@
 """A user's sparse matrix, in any of SciPy's formats. A CSR matrix of floats is not copied."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -6,8 +6,6 @@ are left out, and the rest are merged where they can be: `a:b` reduced in a, plu
 `a:b` with all of a's levels.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """svmlight files: a label `y`, and sparse features that are named `x` and their index."""
 
-from __future__ import annotations
-
 import re
 import warnings
 import zlib

@@ -1,7 +1,5 @@
 """`penalty_factor` and `bounds`, from the terms that they name to a value for each column."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
@@ -42,7 +40,7 @@ def read_bounds(setting: Any, design: Design) -> Array:
             low, high = value
             low, high = (-math.inf if low is None else low, math.inf if high is None else high)
             is_valid = low <= high and low < math.inf and high > -math.inf
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             is_valid = False
         if not is_valid:
             raise InputError(

@@ -5,11 +5,9 @@ numbers, and `apply` gives named columns from a column and that state. `slope` g
 derivatives, or None if they move only in steps.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from logitkit.design.limits import MAX_BASIS_COLUMNS
 from logitkit.design.sample import Sample
 from logitkit.typedefs import Array
 
-State: TypeAlias = dict[str, list[float]]
+type State = dict[str, list[float]]
 
 
 class Transform(Protocol):

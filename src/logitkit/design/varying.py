@@ -1,7 +1,5 @@
 """How the design changes when one variable does, in every row at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Which columns a formula needs of a table, and as what."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

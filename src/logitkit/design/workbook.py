@@ -1,7 +1,5 @@
 """Reads one sheet of a workbook as text cells, so that it is judged as a CSV file would be."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,14 +1,12 @@
 """From scores and outcomes to loss, residual and curvature. Never sees X."""
 
-from typing import TypeAlias
-
 from logitkit.family.binomial import Binomial, log_sigmoid, sigmoid
 from logitkit.family.multinomial import Multinomial, log_softmax, softmax
 from logitkit.typedefs import Array
 
 __all__ = ["BINOMIAL", "Family", "Multinomial", "log_probabilities", "probabilities"]
 
-Family: TypeAlias = Binomial | Multinomial
+type Family = Binomial | Multinomial
 BINOMIAL = Binomial()
 
 

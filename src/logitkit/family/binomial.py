@@ -4,8 +4,6 @@ Each is written in e^-|z|, which cannot overflow, and so that nothing cancels: a
 probability of 1 - 1e-30 still has a loss of 1e-30. `y` may be a share of successes.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

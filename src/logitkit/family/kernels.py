@@ -6,8 +6,6 @@ are as accurate on the ranges that `row_terms` needs.
 Numba's cache does not notice edits to the families: touch this file after one.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

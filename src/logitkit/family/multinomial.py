@@ -3,8 +3,6 @@
 `y` holds each row's class number. As in `binomial`, nothing overflows and nothing cancels.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Finds the columns that repeat earlier ones, and a basis in which the others are orthonormal."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The cone of directions u that harm no row, gains @ u >= 0, and what can be said of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

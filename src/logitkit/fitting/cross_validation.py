@@ -1,10 +1,7 @@
 """The held-out loss of a path, fold by fold."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,9 +17,6 @@ from logitkit.fitting.path.tracing import trace
 from logitkit.fitting.problem import Problem, pose
 from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _CHUNK_CELLS = 1_000_000
 _THREADED_CELLS = 500_000
@@ -48,7 +42,7 @@ def training_problem(design: Design, options: Options, training: Part) -> Proble
     return pose(design.relearned(reweighted(design.response, *training)), options, penalised=True)
 
 
-def each_fold(
+def each_fold[Item, Result](
     design: Design, function: Callable[[Item], Result], folds: Sequence[Item]
 ) -> Iterator[Result]:
     """`map`, on threads where one fit cannot keep them all busy. An error names its fold."""

@@ -1,7 +1,5 @@
 """A fit by gradient descent, at the user's rate or at one that must converge."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
@@ -85,7 +83,7 @@ def _too_large(rate: float, loss: Loss, history: History) -> ConvergenceError:
 def _checked_start(start: object, shape: tuple[int, ...]) -> Array:
     try:
         values = np.zeros(shape) if start is None else np.array(start, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     if values.shape != shape or not np.isfinite(values).all():
         size = " rows of ".join(map(str, shape))

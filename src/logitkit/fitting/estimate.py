@@ -1,7 +1,5 @@
 """From a design and options to the record of a fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext

@@ -1,7 +1,5 @@
 """Firth's estimate: the minimum of J - ½ ln det H, where H is the Hessian of J."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Divides the rows into folds, and gives each fold's training and held-out parts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple

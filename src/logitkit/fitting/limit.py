@@ -1,7 +1,5 @@
 """A quasi-separated model as a finite part plus a direction, and the scores that those give."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which methods suit a smooth problem, and in what order they are tried."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from logitkit.design.limits import MAX_UNPENALISED

@@ -1,7 +1,5 @@
 """Reaches the optimum of a smooth loss, or finds the aliasing or separation in the way."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from dataclasses import replace

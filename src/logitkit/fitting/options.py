@@ -1,7 +1,5 @@
 """How to fit, as checked at the door."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from logitkit.solvers.gradient_descent import GradientDescent

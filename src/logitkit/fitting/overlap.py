@@ -1,7 +1,5 @@
 """The rank of some rows and pairs of classes, whose null space holds any separating direction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
@@ -70,7 +68,9 @@ def _root_of_pairs(loss: Loss, weights: Callable[[Batch], Array]) -> Array:
     def of_batch(batch: Batch) -> list[Array]:
         return [batch.X[own > 0].gram_root(own[own > 0]) for own in weights(batch)]
 
-    roots = rows.reduce(of_batch, lambda first, second: [*map(stack_roots, first, second)])
+    roots = rows.reduce(
+        of_batch, lambda first, second: [*map(stack_roots, first, second, strict=True)]
+    )
     n_scores = directions.shape[1]
     square = np.zeros((n_scores * rows.n_columns,) * 2)
     for first in range(0, len(roots), n_scores):

@@ -1,7 +1,5 @@
 """A design as the solvers take it: centred rows, the null model, and the penalty's shape."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, NamedTuple, cast
 

@@ -1,7 +1,5 @@
 """A fit with a lasso penalty or bounds, whose objective is not smooth."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

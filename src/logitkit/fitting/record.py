@@ -1,7 +1,5 @@
 """What a fit found, as plain data. The model file stores these records as they are."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal

@@ -4,8 +4,6 @@ Its solution is a combination of the rows, so it is also that of a problem with 
 than rows. Squaring X to find those columns loses digits, which is why this is only a start.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from dataclasses import replace

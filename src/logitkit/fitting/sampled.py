@@ -1,7 +1,5 @@
 """The fast path for large problems: cheap passes over all rows, guided by a sample's Hessian."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any

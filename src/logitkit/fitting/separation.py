@@ -3,13 +3,11 @@
 The unit is a row and a pair of classes, one of them the row's own. Two classes make one pair.
 """
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +22,6 @@ from logitkit.loss import Loss
 from logitkit.matrix import Block
 from logitkit.matrix.elimination import ROUNDING
 from logitkit.typedefs import Array
-
-Result = TypeVar("Result")
 
 # By the time Newton's method drifts, every separated row is this far onto its own side.
 _SUSPECT_MARGIN = 5.0
@@ -75,7 +71,9 @@ class Recession(NamedTuple):
     def n_units(self) -> int:
         return sum(len(own.units()[0]) for own in self.marks)
 
-    def over_separated(self, rows: Rows, function: Callable[[Rows, Array], Result]) -> Result:
+    def over_separated[Result](
+        self, rows: Rows, function: Callable[[Rows, Array], Result]
+    ) -> Result:
         """The sum of `function` of each part, and of the positions of its separated rows."""
         marks = self.marks
         return rows.over_parts(

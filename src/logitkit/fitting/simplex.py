@@ -3,8 +3,6 @@
 HiGHS has absolute tolerances, under which a row with one huge value loses all its others.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from logitkit.matrix.elimination import clean_product, leading_rows, pivot

@@ -4,12 +4,10 @@ It keeps each row's curvature, so that solvers need not. Of rows in parts it kee
 whatever has a value per row is to be had only under `summed`.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +18,6 @@ from logitkit.family import Multinomial
 from logitkit.loss import Loss
 from logitkit.matrix import Block
 from logitkit.typedefs import Array
-
-Result = TypeVar("Result")
 
 _PIECE_ROWS = 8192
 
@@ -41,7 +37,7 @@ class Curvature:
             part = slice(first, first + _PIECE_ROWS)
             self._state[..., part] = loss.family.curvature(scores[..., part])
 
-    def summed(
+    def summed[Result](
         self,
         function: Callable[[Curvature], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -145,7 +141,7 @@ class Curvature:
 
         return rows.reduce_columns(distinct, precision, gram)
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Curvature, Batch], Result],
         combine: Callable[[Result, Result], Result] = operator.add,

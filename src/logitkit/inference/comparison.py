@@ -1,7 +1,5 @@
 """Tests of terms and of nested models: which test applies, and to what."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

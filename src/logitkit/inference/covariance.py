@@ -1,7 +1,5 @@
 """The covariance of the coefficients, computed from the rows when it is first needed."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple

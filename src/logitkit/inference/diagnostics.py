@@ -1,7 +1,5 @@
 """Variance inflation factors and pseudo-R²."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,13 +1,11 @@
 """Tables of marginal effects and of effect curves, over the training rows or over others."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +37,7 @@ from logitkit.typedefs import Array
 
 _MAX_POINTS = 10_000
 # Takes a function of some rows' averages, and one that combines two of its results.
-_Over: TypeAlias = Callable[[Callable[[Averages], Any], Callable[[Any, Any], Any]], Any]
+type _Over = Callable[[Callable[[Averages], Any], Callable[[Any, Any], Any]], Any]
 
 
 class Population(NamedTuple):

@@ -1,7 +1,5 @@
 """Reads linear hypotheses about the coefficients, from text or from numbers."""
 
-from __future__ import annotations
-
 import ast
 import itertools
 import re
@@ -44,7 +42,7 @@ def _from_numbers(given: Any, size: int) -> tuple[Array, Array]:
         is_pair = isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) > 0
         matrix = np.array(given[0] if is_pair else given, np.float64, ndmin=2)
         values = np.broadcast_to(np.array(given[1] if is_pair else 0, np.float64), len(matrix))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         matrix = values = np.empty(0)
     is_finite = (np.abs(matrix) < 1e150).all() and (np.abs(values) < 1e150).all()
     if not (matrix.shape[1:] == (size,) and is_finite and matrix.any()):

@@ -1,7 +1,5 @@
 """Wald tests of linear hypotheses about the coefficients."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

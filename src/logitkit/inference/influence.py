@@ -1,7 +1,5 @@
 """How well each training row is fitted, and how much it sways the fit."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from logitkit.data.rows import Batch

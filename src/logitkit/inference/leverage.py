@@ -3,8 +3,6 @@
 An observation is one repeat of a row: all of its trials, at its sampling weight.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

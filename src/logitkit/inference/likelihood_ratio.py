@@ -1,7 +1,5 @@
 """Likelihood-ratio tests: of each term, and of one model within another."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import null_space
 

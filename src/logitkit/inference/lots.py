@@ -1,7 +1,5 @@
 """Rows to average over that lie in parts, each with its variables, weights and offset."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

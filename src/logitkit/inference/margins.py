@@ -4,8 +4,6 @@ Probabilities have a row per class here. Of two classes only the event has one, 
 formulas hold. Every result is a sum over rows, so those of several pieces add up.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Predictions for rows that are not in memory: one array from files, and lazy ones on Dask."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,10 +1,8 @@
 """Scores of new rows where they may be infinite, and intervals for their probabilities."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +23,8 @@ from logitkit.matrix.blocks import row_forms
 from logitkit.typedefs import Array, Label
 
 # From data, its offset and whether to be strict: scores, with the rows as their last axis.
-Score: TypeAlias = Callable[[Any, Any, bool], Array]
-Finish: TypeAlias = Callable[[Array], Array]  # from scores to what the user asked for
+type Score = Callable[[Any, Any, bool], Array]
+type Finish = Callable[[Array], Array]  # from scores to what the user asked for
 
 
 class Scorer(NamedTuple):

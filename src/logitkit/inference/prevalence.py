@@ -1,7 +1,5 @@
 """Moves a model from a sample that was drawn by outcome to a population of known shares."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
@@ -78,7 +76,7 @@ def _shares(outcome: Outcome, given: Any) -> tuple[float, ...]:
                 if sorted(places) == [*range(len(places))]
                 else shares[:0]
             )
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         shares = np.empty(0)
     if shares.shape != (len(outcome.classes),) or not (
         shares.min() > 0 and abs(shares.sum() - 1) < 1e-3

@@ -4,8 +4,6 @@ The profile P(t) is the least loss with one coefficient held at t. A limit is wh
 root, r = √(2 (P - least)), reaches the normal quantile; r is nearly a straight line in t.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

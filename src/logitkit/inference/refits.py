@@ -1,10 +1,8 @@
 """Fits of a model's rows in which some coefficients are held, each started from the full fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +16,6 @@ from logitkit.loss import Loss
 from logitkit.solvers.loop import TRUSTED_SHIFT
 from logitkit.solvers.refit import Minimum, Origin, Refit
 from logitkit.typedefs import Array
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # A decrement this small leaves an error of about 1e-7 in a chi-squared statistic.
 SETTLED = 2e-7
@@ -88,9 +83,11 @@ class Refits:
             refit = Refit(space.origin, functions)
             refit.move_to(null)
             found = reached(refit.minimise(lambda _: SETTLED / 10))
-        return max(2 * (found.loss - self.least), 0.0)
+        # Long steps along flat directions can leave the functions a little off zero.
+        loss = found.loss - float(found.slopes @ (functions @ found.theta))
+        return max(2 * (loss - self.least), 0.0)
 
-    def each(
+    def each[Item, Result](
         self, stage: str, function: Callable[[Item], Result], items: list[Item]
     ) -> list[Result]:
         """Refits are independent, so threads can share them out if they are not tiny."""

@@ -1,7 +1,5 @@
 """Why a statistic would not be valid for a fit, and what to do instead."""
 
-from __future__ import annotations
-
 from logitkit.errors import InferenceError
 from logitkit.fitting.record import Fit
 

@@ -1,7 +1,5 @@
 """All that is known of a fit, and the choice between its kinds of errors and intervals."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

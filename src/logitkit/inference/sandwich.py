@@ -1,7 +1,5 @@
 """Robust covariances: H⁻¹ M H⁻¹, where the meat M adds up the squares of independent scores."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple, cast

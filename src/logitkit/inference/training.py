@@ -1,7 +1,5 @@
 """The way back to the rows of a fit: a reference to them, and proof that they are the same."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -143,7 +141,7 @@ class _Source:
         now: tuple[Any, ...] = (design.kept_rows, design.offset, *design.response)
         before: tuple[Any, ...] = (self._kept, self._offset, *self._response)
         if not (
-            all(map(np.array_equal, now, before))
+            all(map(np.array_equal, now, before, strict=True))
             and _learned(design.encoding) == _learned(self._encoding)
             and variable_totals(design.encoding, design.columns) == self._totals
             and (design.pieces.checksums if design.pieces else None) == self.of_pieces

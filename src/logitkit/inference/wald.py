@@ -1,7 +1,5 @@
 """Wald intervals, and the table of coefficients."""
 
-from __future__ import annotations
-
 import math
 from numbers import Real
 from statistics import NormalDist

@@ -1,9 +1,11 @@
 """Products with one batch of the design. Knows nothing of the model."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeIs
+    from typing import TypeIs
 
     from logitkit.matrix.dense import Dense
     from logitkit.matrix.device import DeviceMatrix
@@ -12,10 +14,10 @@ if TYPE_CHECKING:
     from logitkit.typedefs import Array
 
 # A whole design, as the user gave it, and a centred batch of one.
-Matrix: TypeAlias = "Array | Sparse | DeviceMatrix"
-Block: TypeAlias = "Dense | Sparse | Tile"
+type Matrix = Array | Sparse | DeviceMatrix
+type Block = Dense | Sparse | Tile
 
 
-def is_sparse(X: "Matrix | Block") -> "TypeIs[Sparse]":
+def is_sparse(X: Matrix | Block) -> TypeIs[Sparse]:
     """Without importing `Sparse`, which loads SciPy's sparse matrices."""
     return hasattr(X, "dense_at")

@@ -1,7 +1,5 @@
 """Solving with a Gram matrix, and knowing when that cannot be trusted."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

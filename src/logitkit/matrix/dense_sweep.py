@@ -6,8 +6,6 @@ four distant streams from memory faster than one. Indices are unsigned so that N
 its test for negative ones, which would stop the loops from vectorising.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A dense design that lies on a device, and is read there a tile at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One batch of a design on a device."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

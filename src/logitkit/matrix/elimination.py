@@ -1,7 +1,5 @@
 """Gaussian elimination in which zeros stay exact, so that no row or column needs a scale."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

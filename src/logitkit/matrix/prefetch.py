@@ -1,7 +1,5 @@
 """A hint to the processor that Numba has no word for."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

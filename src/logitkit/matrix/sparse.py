@@ -5,8 +5,6 @@ everything. Columns that need centring lie in a dense block beside the rest. Ind
 unsorted or repeated, since putting them in order can take longer than a whole fit.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

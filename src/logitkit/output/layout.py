@@ -1,7 +1,5 @@
 """A summary as terminal text or as HTML. Users' names stay text in both."""
 
-from __future__ import annotations
-
 import html
 import textwrap
 import unicodedata

@@ -5,8 +5,6 @@ new VERSION and a migration from the last. Versions 2 and 3 only added fields, w
 are what the earlier ones meant.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -250,7 +248,7 @@ def _fields(node: Node, factor: Factor) -> tuple[str, ...] | None:
             columns = node.transform.apply(x, state)
         values = list(columns.values()) if isinstance(columns, dict) else [columns]
         is_sound = bool(np.isfinite(values).all()) and min(state.get("norms", [1.0])) > 0
-    except (LookupError, ArithmeticError, ValueError):
+    except LookupError, ArithmeticError, ValueError:
         is_sound = False
     _require(is_sound and knots == sorted(knots), "a transform's state is not one it could learn")
     return tuple(columns) if isinstance(columns, dict) else None

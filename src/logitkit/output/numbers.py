@@ -1,7 +1,5 @@
 """How numbers are shown in tables."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 

@@ -1,7 +1,5 @@
 """Shows the progress of long work on standard error."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

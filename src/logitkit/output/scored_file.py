@@ -1,12 +1,10 @@
 """Writes every row of a file again, with a model's predictions added."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +20,6 @@ from logitkit.inference.prediction import Scorer
 from logitkit.inference.results import Results
 from logitkit.output.table_file import Kind, TextStyle, is_parquet, kind_of, typed, writing
 from logitkit.typedefs import Label
-
-Value = TypeVar("Value")
 
 _CELLS_PER_WRITE = 1_000_000
 
@@ -114,11 +110,11 @@ def _kinds(data: Table | Stream) -> list[Kind]:
     pieces = _each(data, lambda rows: [kind_of(column) for column in _cells(rows).columns])
     kinds = next(pieces)
     for own in pieces:
-        kinds = list(map(max, kinds, own))
+        kinds = list(map(max, kinds, own, strict=True))
     return kinds
 
 
-def _each(data: Table | Stream, function: Callable[[Table], Value]) -> Iterator[Value]:
+def _each[Value](data: Table | Stream, function: Callable[[Table], Value]) -> Iterator[Value]:
     return each_in_order(data, function) if isinstance(data, Stream) else iter([function(data)])
 
 

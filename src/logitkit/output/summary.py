@@ -1,7 +1,5 @@
 """What the summary says, apart from how it is laid out."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

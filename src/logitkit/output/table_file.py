@@ -3,8 +3,6 @@
 No cell's spelling depends on another, so it does not matter where the pieces are cut.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
@@ -55,7 +53,9 @@ class TextStyle(NamedTuple):
 
     def lines(self, table: Any) -> tuple[Any, int]:
         """The rows as bytes, and how many cells were marked as text."""
-        cells, marked = zip(*map(self._cells, table.column_names, table.columns), strict=True)
+        cells, marked = zip(
+            *map(self._cells, table.column_names, table.columns, strict=True), strict=True
+        )
         lines = _joined(*cells[:-1], _joined(cells[-1], "\n", ""), self.delimiter)
         return _characters(lines), sum(marked)
 

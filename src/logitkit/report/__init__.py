@@ -1,7 +1,5 @@
 """The HTML report. Only `page` and what it imports need the extra's libraries."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What to beware of. Each check yields a caution only if it applies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Draws a plot as SVG for the page, whatever the user's Matplotlib settings are."""
 
-from __future__ import annotations
-
 import io
 import re
 import warnings

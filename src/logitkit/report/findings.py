@@ -1,7 +1,5 @@
 """What the model found: a few sentences and a curve for each of its main variables."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from dataclasses import dataclass
@@ -100,7 +98,7 @@ def _p_value(model: Model, found: Uncertainty, terms: list[Term]) -> float:
         hypotheses[range(len(places), len(tested)), odds[same_class]] = -1
         try:
             joint = model.wald_test(hypotheses).p_value
-        except (InferenceError, InputError):  # too few clusters for so many coefficients
+        except InferenceError, InputError:  # too few clusters for so many coefficients
             return math.nan
         # Wald's test is blind to a level that only Firth's method keeps finite.
         p = min(p, joint) if found.method == "profile" else joint

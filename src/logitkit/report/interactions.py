@@ -1,7 +1,5 @@
 """How one variable's association differs with another, since an average can hide a reversal."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

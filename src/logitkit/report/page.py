@@ -1,7 +1,5 @@
 """Puts the report's parts into its template."""
 
-from __future__ import annotations
-
 import jinja2
 from markupsafe import Markup
 

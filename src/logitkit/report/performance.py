@@ -1,7 +1,5 @@
 """How well the model does, in words, figures and two plots."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any

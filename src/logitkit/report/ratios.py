@@ -1,7 +1,5 @@
 """The report's odds ratios: a plot of the clearest, and a table of all."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

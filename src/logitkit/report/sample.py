@@ -1,7 +1,5 @@
 """The rows that the report's effects are averaged over: all of them, or a seeded sample."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass
 from functools import partial

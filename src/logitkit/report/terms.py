@@ -1,7 +1,5 @@
 """What each coefficient means: its variables, and a unit in which its odds ratio reads well."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

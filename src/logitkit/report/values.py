@@ -1,7 +1,5 @@
 """The values of a variable at which the report draws and quotes its average chance."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -3,8 +3,6 @@
 Sentences are `Markup`, whose `format` escapes every argument that is not itself `Markup`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

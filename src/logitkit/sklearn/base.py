@@ -1,7 +1,5 @@
 """What both classes do alike: read scikit-learn's inputs, keep a fit, and predict from it."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Callable, Iterator
@@ -58,7 +56,6 @@ class _NotFittedError(LogitkitError, NotFittedError):  # type: ignore[misc]
 class Training(NamedTuple):
     design: Design
     y: Array
-    sample_weights: Array | None
     weights: Array | None  # the sample weights times the class weights
     total: float  # of the weights, which C is set against
 
@@ -141,7 +138,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._levels = design.encoding if isinstance(design.encoding, FormulaEncoding) else None
         self.classes_ = np.array(design.outcome.classes, y.dtype)
         total = len(y) if weights is None else weights.sum()
-        return Training(design, y, sample_weight, weights, total)
+        return Training(design, y, weights, total)
 
     def _check_settings(self) -> None:
         """Most of these change nothing, but a slip in one should not pass unseen."""
@@ -310,7 +307,7 @@ def _has_levels(X: Any) -> bool:
         return False
     try:  # scikit-learn reads numerals as numbers, even where they are stored as text
         np.asarray(X[:: len(X) // 1000 + 1], np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return True
     return False
 

@@ -1,7 +1,5 @@
 """`LogisticRegression`."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """`LogisticRegressionCV`."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from numbers import Integral
@@ -34,9 +32,6 @@ from logitkit.sklearn.base import (
 )
 from logitkit.typedefs import Array
 
-# From 1.10, scikit-learn's own class has simpler attributes, and scores with class weights.
-_BEFORE_1_10 = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 10)
-
 
 class LogisticRegressionCV(Classifier):
     """scikit-learn's `LogisticRegressionCV`, solved exactly and scored by log loss.
@@ -50,7 +45,7 @@ class LogisticRegressionCV(Classifier):
     coef_, intercept_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     C_, Cs_, alpha_, alphas_, l1_ratio_, l1_ratios_, scores_, coefs_paths_, n_iter_
-        In the shapes of the installed scikit-learn, unless `use_legacy_attributes` is set.
+        As in scikit-learn.
     model_ : Model
         The logitkit model fitted on all rows, if `refit`.
 
@@ -100,7 +95,7 @@ class LogisticRegressionCV(Classifier):
         with in_this_door():
             grid, ratios = self._grid(), self._l1_ratios()
             training = self._read(X, y, sample_weight)
-        weights = training.sample_weights if _BEFORE_1_10 else training.weights
+        weights = training.weights
         split_params, score_params = self._routed("fit", weights, params)
         self.Cs_, self.alphas_ = grid
         with in_this_door():
@@ -204,7 +199,8 @@ class LogisticRegressionCV(Classifier):
         else:
             self.__dict__.pop("model_", None)
             self._set_coef(paths[np.arange(len(paths)), j, k].mean(axis=0))
-        C, alpha = self.Cs_[k].mean(), self.alphas_[k].mean()
+        C: Any = self.Cs_[k].mean()
+        alpha: Any = self.alphas_[k].mean()
         if not self.refit:  # scikit-learn averages whichever was given
             C, alpha = (_inverse(alpha), alpha) if self._is_by_alpha() else (C, _inverse(C))
         return float(C), float(alpha), float(np.mean(np.array(ratios)[j]))
@@ -212,19 +208,15 @@ class LogisticRegressionCV(Classifier):
     def _describe(
         self, paths: Array, scores: Array, ratios: list[float], C: float, alpha: float, ratio: float
     ) -> None:
-        is_legacy = self.use_legacy_attributes
-        is_legacy = _BEFORE_1_10 if is_legacy in UNSET else is_legacy
-        no_ratios = _BEFORE_1_10 and _is_unset(self.l1_ratios)
-        self.l1_ratios_ = np.array([None] if no_ratios else ratios)
+        self.l1_ratios_ = np.array(ratios)
         if self.fit_intercept:  # scikit-learn has it last
             paths = np.roll(paths, -1, axis=-1)
         best: list[Any] = [C, alpha, ratio]
         results: list[Any] = [paths, scores, np.ones(scores.shape, np.int32)]
-        if is_legacy:
+        if self.use_legacy_attributes not in UNSET and self.use_legacy_attributes:
             labels = self.classes_[-paths.shape[3] :]
-            best[2] = None if no_ratios and self.refit else ratio
             best = [np.array([value] * len(labels)) for value in best]
-            paths, scores, steps = (r[:, 0] if no_ratios else r.swapaxes(1, 2) for r in results)
+            paths, scores, steps = (result.swapaxes(1, 2) for result in results)
             by_class = {label: paths[..., k, :] for k, label in enumerate(labels)}
             results = [by_class, dict.fromkeys(labels, scores), steps[None]]
         self.C_, self.alpha_, self.l1_ratio_ = best
@@ -254,7 +246,7 @@ class LogisticRegressionCV(Classifier):
         return [l1_ratio_of(self.penalty, ratio) for ratio in given]
 
     def _is_by_alpha(self) -> bool:
-        return _is_given(self.alphas) or not (_BEFORE_1_10 or _is_given(self.Cs))
+        return _is_given(self.alphas) or not _is_given(self.Cs)
 
     def _is_by_log_loss(self) -> bool:
         """Whether the scores are those that the search gets for nothing."""

@@ -3,8 +3,6 @@
 The intercepts are eliminated, so that each move is made as if its column were centred.
 """
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Solves Hx = b from products with H alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Coordinate descent on a penalised quadratic, compiled: from its Gram, or from its columns."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

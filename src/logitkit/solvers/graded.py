@@ -9,8 +9,6 @@ A margin is a rival class's score less that of the row's own. Each step forms th
 makes this the last resort.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,6 +30,7 @@ _PIECE_CELLS, _MOST_WORK = 500_000, 3e9
 # Curvatures are at least this, since variances much above its inverse are not float64s.
 _LEAST_CURVATURE = 1e-240
 _LOG_LEAST = -800.0
+_NOISE = 8 * np.finfo(float).eps
 _RULED_OUT = -1e99  # an offset that takes a class out of a row
 
 
@@ -77,7 +76,7 @@ class _Margins:
 
         return float(_over_pieces(self.loss, largest, max))
 
-    def renewed(self, theta: Array) -> tuple[_Margins, Array, Array]:
+    def renewed(self, theta: Array, is_wary: bool) -> tuple[_Margins, Array, Array]:
         """For the rows that are heaviest at `theta`. Also their margins, and those rows."""
 
         def heaviest(rows: Array, log_weights: Array) -> tuple[Array, Array]:
@@ -85,7 +84,9 @@ class _Margins:
             return rows[chosen], log_weights[chosen]
 
         def of_piece(piece: _Piece) -> tuple[Array, Array]:
-            log_h = self._at(piece, theta)[1]
+            slopes, log_h = self._at(piece, theta)
+            if is_wary:  # of a margin that only seems far, because it is lost in rounding
+                log_h = np.minimum(log_h + _NOISE * np.abs(slopes).dot(np.abs(theta)), 0.0)
             log_weights = np.maximum(log_h, _LOG_LEAST) + np.log(piece.counts.sum(axis=0))
             is_open = (piece.offsets > _RULED_OUT) & piece.slopes.any(axis=2)
             return heaviest(piece.slopes[is_open], log_weights[is_open] / 2)
@@ -110,14 +111,23 @@ def suits_graded(loss: Loss, size: int) -> bool:
 
 def fit_graded(loss: Loss, start: Array) -> Solution:
     """For a loss with neither a ridge nor a basis. A converged solution has its `root`."""
+    first = _fit(loss, start, is_wary=False)
+    return first if first.status is Status.CONVERGED else _fit(loss, start, is_wary=True)
+
+
+def _fit(loss: Loss, start: Array, is_wary: bool) -> Solution:
+    """It turns wary, or stops being so, whenever a round gains nothing."""
     free = _free(loss)
     margins, theta, steps = _Margins(loss, np.eye(len(free))), start[free], 0
+    last_loss = np.inf
     for _ in range(_ROUNDS):
-        margins, theta, rows = margins.renewed(theta)
+        margins, theta, rows = margins.renewed(theta, is_wary)
         if len(theta) < len(free):
             return Solution(start, np.inf, Status.ILL_CONDITIONED, steps)
         found = run(newton(margins, margins.evaluate(theta, hessian=True), persist=True), _STEPS)
         theta, steps = found.theta, steps + found.steps
+        is_wary ^= found.loss > last_loss * (1 - 1e-12)
+        last_loss = found.loss
         if found.status is Status.CONVERGED or not (found.steps and np.isfinite(theta).all()):
             break
     directions = np.zeros((len(free), len(start)))
@@ -126,7 +136,7 @@ def fit_graded(loss: Loss, start: Array) -> Solution:
         return Solution(theta @ directions, found.loss, found.status, steps)
     root = Cholesky(margins.evaluate(theta, hessian=True).hessian).inverse_root() @ directions
     # Rounding the coefficients must not throw a row with a huge value onto the wrong side.
-    rounding = 8 * np.finfo(float).eps * np.abs(rows) @ np.abs(theta @ margins.inverse.T)
+    rounding = _NOISE * np.abs(rows) @ np.abs(theta @ margins.inverse.T)
     theta = (theta - rounding * (rounding > 0.1)) @ directions
     is_kept = loss.evaluate(theta).loss <= found.loss + PROMISED_GAP / 10 * found.loss
     return Solution(

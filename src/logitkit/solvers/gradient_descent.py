@@ -1,7 +1,5 @@
 """Gradient descent: θ ← θ - learning_rate · Σ (h - y) x."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Coordinate descent finds roughly which coefficients are not zero. An active-set 
 solves for those by Cholesky, which correlated columns do not slow down.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing how far to go along a descent direction."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The loop that drives every solver. A solver is a generator of states, the first its start."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """Newton's method, with the exact Hessian at every step."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Newton's method where the Hessian is too large to form: each step by conjugate gradients."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator

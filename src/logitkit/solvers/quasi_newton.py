@@ -1,7 +1,5 @@
 """L-BFGS that starts from a stand-in for the Hessian, so that each step costs one cheap pass."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence

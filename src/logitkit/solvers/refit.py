@@ -3,8 +3,6 @@
 It starts with that point's Hessian and corrects it by BFGS, so most steps cost one cheap pass.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Turns the chosen rows of a stream into the pieces of a design."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """How much memory work on a file may take, and whether the file would fit whole."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
@@ -69,7 +67,11 @@ def fits_in_memory(paths: Sequence[str], is_parquet: bool) -> bool:
     with suppress(OSError, ArrowException):
         sizes = [os.path.getsize(path) for path in paths]
         if sum(sizes) > _SURELY_SMALL:
-            needed = sum(map(_parquet_need, paths) if is_parquet else map(_text_need, paths, sizes))
+            needed = sum(
+                map(_parquet_need, paths)
+                if is_parquet
+                else map(_text_need, paths, sizes, strict=True)
+            )
             return needed < 0.8 * available_bytes()
     return True
 

@@ -1,7 +1,5 @@
 """The labels of a column that lies in parts, and a small column that stands for the whole."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

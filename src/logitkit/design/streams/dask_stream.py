@@ -1,8 +1,6 @@
 """A Dask data frame or array, read where its partitions lie."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any
 
@@ -15,7 +13,7 @@ from logitkit.data.spool import Spool, SpoolFile
 from logitkit.data.threads import as_worker, single_threaded_blas
 from logitkit.design.from_arrays import as_matrix
 from logitkit.design.streams.budget import Budget
-from logitkit.design.streams.stream import Made, Reader, Stream, counting_rows, is_dask
+from logitkit.design.streams.stream import Reader, Stream, counting_rows, is_dask
 from logitkit.design.tables import open_table
 from logitkit.errors import InputError, numbering, quoted
 
@@ -38,7 +36,7 @@ class DaskStream(Stream):
     def lies_beside(self, values: Any) -> bool:
         return is_dask(values)
 
-    def read(
+    def read[Made: Sized](
         self, reader: Reader[Made], names: Sequence[str], beside: Mapping[str, Any], width: int
     ) -> tuple[Parts[Made], list[int]]:
         import dask

@@ -1,7 +1,5 @@
 """Learns an encoding from a stream and builds the pieces of its design."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace

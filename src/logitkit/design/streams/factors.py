@@ -1,7 +1,5 @@
 """Learns a formula's transforms and levels from rows that lie in parts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 

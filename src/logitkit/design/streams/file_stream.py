@@ -1,9 +1,7 @@
 """Files that are read in pieces: by this process, or by the workers of a cluster."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any
 
@@ -18,7 +16,7 @@ from logitkit.design.files import no_rows
 from logitkit.design.grid import Note, merged_notes
 from logitkit.design.streams.budget import Budget
 from logitkit.design.streams.files import Cut, FilePiece, Files
-from logitkit.design.streams.stream import Made, Reader, Result, Stream, counting_rows
+from logitkit.design.streams.stream import Reader, Stream, counting_rows
 from logitkit.design.tables import Table
 from logitkit.errors import listed, numbering
 
@@ -51,7 +49,7 @@ class FileStream(Stream):
     def opener(self) -> Callable[[], Stream]:
         return self._opener
 
-    def read(
+    def read[Made: Sized](
         self, reader: Reader[Made], names: Sequence[str], beside: Mapping[str, Any], width: int
     ) -> tuple[Parts[Made], list[int]]:
         if self._cluster is not None:
@@ -64,7 +62,7 @@ class FileStream(Stream):
         handles, lengths = zip(*self.each_table(stored, names, width), strict=True)
         return Spool(spool, handles, self._budget.working), list(lengths)
 
-    def each_table(
+    def each_table[Result](
         self, function: Callable[[Table], Result], names: Sequence[str] | None, width: int
     ) -> Iterator[Result]:
         """`function` of each piece, in this process and in order. No `names` means all."""
@@ -86,7 +84,7 @@ class FileStream(Stream):
             yield result
         self._finish(n_rows, notes)
 
-    def _read_on(
+    def _read_on[Made: Sized](
         self, cluster: Cluster, reader: Reader[Made], cut: Cut
     ) -> tuple[Parts[Made], list[int]]:
         files = self._files

@@ -1,7 +1,5 @@
 """CSV and Parquet files as pieces, each of which becomes a table on its own."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

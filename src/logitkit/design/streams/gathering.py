@@ -1,7 +1,5 @@
 """Reads a stream's columns once, and settles what each is from all of its rows."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Looks for identifiers among the columns of rows that lie in parts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 

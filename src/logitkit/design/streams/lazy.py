@@ -1,7 +1,5 @@
 """A function of rows in memory, as a Dask collection that is computed only when asked."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

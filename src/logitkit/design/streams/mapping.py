@@ -1,14 +1,12 @@
 """Applies a function of a table or matrix in memory to each piece of a stream."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,13 +17,12 @@ from logitkit.design.streams.stream import Stream, is_dask
 from logitkit.design.tables import Table
 from logitkit.errors import InputError, numbering, quoted
 
-Value = TypeVar("Value")
 # Takes a piece, and what was given for its rows, by role.
-PieceFunction = Callable[[Any, dict[str, Any]], Value]
+type PieceFunction[Value] = Callable[[Any, dict[str, Any]], Value]
 
 
 @dataclass(frozen=True)
-class _Made(Generic[Value]):
+class _Made[Value]:
     value: Value
     n_rows: int
 
@@ -45,7 +42,7 @@ def needed_columns(encoding: Encoding, head: Any, *others: Any) -> list[str]:
     return names or head.names[:1]  # which at least counts the rows
 
 
-def mapped(
+def mapped[Value](
     stream: Stream, function: PieceFunction[Value], names: Sequence[str], by_role: Mapping[str, Any]
 ) -> Parts[Value]:
     """`by_role` may hold names, numbers, None, arrays for all rows, and Dask collections."""
@@ -88,7 +85,7 @@ def mapped(
     return parts.mapped(finish, [(i, (starts[i], cut(i))) for i in range(len(lengths))])
 
 
-def each_in_order(stream: Stream, function: Callable[[Table], Value]) -> Iterator[Value]:
+def each_in_order[Value](stream: Stream, function: Callable[[Table], Value]) -> Iterator[Value]:
     """`function` of the pieces of files, with all their columns. Few results wait at any time."""
     from logitkit.design.streams.file_stream import FileStream
 
@@ -123,5 +120,7 @@ def _is_for_all_rows(value: Any) -> bool:
     return isinstance(value, str | None) or np.isscalar(value)
 
 
-def _measured(function: PieceFunction[Value], piece: Any, given: dict[str, Any]) -> _Made[Value]:
+def _measured[Value](
+    function: PieceFunction[Value], piece: Any, given: dict[str, Any]
+) -> _Made[Value]:
     return _Made(function(piece, given), piece.n_rows if isinstance(piece, Table) else len(piece))

@@ -1,7 +1,5 @@
 """Decides whether data is read whole or in pieces."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

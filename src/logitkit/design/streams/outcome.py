@@ -1,7 +1,5 @@
 """The outcome and weights of rows that lie in parts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a transform needs to know of a column that lies in parts."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.parts import Parts
-from logitkit.design.sample import Result, Sample
+from logitkit.design.sample import Sample
 from logitkit.typedefs import Array
 
 MAX_DISTINCT = 1_000_000
@@ -22,7 +20,7 @@ class PartedSample(Sample):
         """`of_part` gives a part's values and their weights, which are positive."""
         self._parts, self._of_part = parts, of_part
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Array, Array], Result],
         combine: Callable[[Result, Result], Result] = operator.add,

@@ -1,7 +1,5 @@
 """Chooses the rows of a stream that are fitted, and finds their outcome and weights."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """A piece's columns as they are kept between passes, with its numbers side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 

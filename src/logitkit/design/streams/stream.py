@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from logitkit.errors import InputError, LogitkitWarning, numbered
 
@@ -15,10 +15,8 @@ if TYPE_CHECKING:
     from logitkit.matrix import Matrix
 
 # What is made of a piece. Its length is the piece's number of rows.
-Made = TypeVar("Made", bound=Sized)
-Result = TypeVar("Result")
 # Takes a piece, and the matching part of each collection that lies beside the stream.
-Reader: TypeAlias = "Callable[[Table | Matrix, dict[str, Any]], Made]"
+type Reader[Made] = Callable[[Table | Matrix, dict[str, Any]], Made]
 
 MOST_PIECE_CELLS = 4_000_000
 STREAMED_FORMATS = ("text", "Parquet")
@@ -48,7 +46,7 @@ class Stream(ABC):
         """A way to the data as it will be later, which does not keep this object alive."""
 
     @abstractmethod
-    def read(
+    def read[Made: Sized](
         self, reader: Reader[Made], names: Sequence[str], beside: Mapping[str, Any], width: int
     ) -> tuple[Parts[Made], list[int]]:
         """What `reader` makes of each piece, and the length of each. There is at least one.
@@ -61,7 +59,9 @@ class Stream(ABC):
         return False
 
 
-def counting_rows(results: Iterable[Result], length: Callable[[Result], int]) -> Iterator[Result]:
+def counting_rows[Result](
+    results: Iterable[Result], length: Callable[[Result], int]
+) -> Iterator[Result]:
     """Passes the pieces' results on, and gives an error its row's number among all rows."""
     n_rows, remaining = 0, iter(results)
     while True:

@@ -1,7 +1,5 @@
 """Cuts a text file into stretches of whole rows."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Warm starts along a path."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from logitkit.fitting.proximal import solve

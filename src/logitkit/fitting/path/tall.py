@@ -1,7 +1,5 @@
 """A path on many rows, where the passes over them are most of the work."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

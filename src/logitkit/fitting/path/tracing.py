@@ -1,7 +1,5 @@
 """Chooses the alphas, and the way along them that suits the problem."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A path on many columns, of which few are ever in the model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,9 +1,7 @@
 """The rows that are given for evaluation, read as the fit read its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,8 +32,6 @@ from logitkit.inference.prediction import Scorer
 from logitkit.inference.results import Results, RowColumns
 from logitkit.matrix import Matrix, is_sparse
 from logitkit.typedefs import Array
-
-Value = TypeVar("Value")
 
 
 class Given(NamedTuple):
@@ -139,7 +135,7 @@ def kept_data(encoding: Encoding, data: Any, rows: GivenRows) -> tuple[Any, Arra
     return table if kept.all() else some_rows(read_variables(encoding, table, False), kept), offset
 
 
-def over_pieces(
+def over_pieces[Value](
     results: Results, given: Given, function: Callable[[Any, GivenRows], Value]
 ) -> Parts[Value]:
     """`function` of each piece of a stream, and of its rows that count."""

@@ -1,7 +1,5 @@
 """Scores for rows from fits that have not seen them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from numbers import Integral
 from typing import Any

@@ -1,7 +1,5 @@
 """From scored rows to their evaluation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

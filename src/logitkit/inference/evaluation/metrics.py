@@ -1,7 +1,5 @@
 """How well scores tell one event from its absence. Each trial counts as an observation."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

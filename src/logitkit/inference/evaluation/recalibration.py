@@ -1,7 +1,5 @@
 """The regression of the outcome on a model's own log odds."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

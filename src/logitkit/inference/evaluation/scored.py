@@ -1,7 +1,5 @@
 """The scores and outcomes of the training rows, or of rows that are given."""
 
-from __future__ import annotations
-
 import math
 import sys
 from functools import partial

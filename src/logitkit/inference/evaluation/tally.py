@@ -4,8 +4,6 @@ Rows that lie in parts are ranked exactly, one range of scores at a time. Of eac
 sums come back, for groups that end wherever an exact figure needs them to.
 """
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from functools import partial

@@ -1,7 +1,5 @@
 """Polynomials and splines, in the graph's operations."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import dataclass

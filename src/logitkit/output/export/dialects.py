@@ -1,7 +1,5 @@
 """How each database spells names, values and the reading of a column."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A formula's variables and factors, in the graph's operations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Databases raise errors outside a function's domain, and differ on rounding, rema
 NULL, so none of that is left to them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -4,17 +4,15 @@ A number is a double, which may be infinite or undefined (NULL or NaN). A condit
 undefined number does not hold, and there is no negation, so no gap can turn into an answer.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
 from logitkit.typedefs import Array
 
-Kind: TypeAlias = Literal[
+type Kind = Literal[
     "constant",  # detail: the number
     "number", "text",  # an input; detail: its name
     "+", "-", "*", "/", "power",
@@ -29,7 +27,7 @@ Kind: TypeAlias = Literal[
     "among",  # detail: the keys
     "present",  # the input holds a value of its kind; detail: texts known not to be gaps
 ]  # fmt: skip
-Keys: TypeAlias = tuple[str | float, ...]
+type Keys = tuple[str | float, ...]
 
 _ON_CONSTANTS: dict[Kind, Callable[..., Any]] = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "power": np.power,

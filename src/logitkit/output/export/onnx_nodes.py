@@ -1,7 +1,5 @@
 """Spells a graph as ONNX nodes. Each value is a vector with an entry for each row."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -137,7 +135,7 @@ class OnnxNodes:
         return self._shared[subject, keys]
 
     def _lookup(self, subjects: Sequence[Op], keys: Sequence[Keys], table: Array) -> str:
-        place, *codes = map(self._code, subjects, keys)
+        place, *codes = map(self._code, subjects, keys, strict=True)
         table = np.pad(table, (0, 1))  # with room for the code of an unseen level
         for code, length in zip(codes, table.shape[1:], strict=True):
             place = self.node("Add", self.node("Mul", place, self.constant(length, np.int64)), code)

@@ -1,7 +1,5 @@
 """A model as SQL."""
 
-from __future__ import annotations
-
 import contextlib
 
 from logitkit.design.response import Outcome

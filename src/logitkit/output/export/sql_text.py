@@ -1,7 +1,5 @@
 """Spells a graph as an SQL expression."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Walks a fitted model once, and gives its scores as a graph that any target can spell."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
