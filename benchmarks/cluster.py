@@ -17,6 +17,7 @@ import dask.array as da
 import numpy as np
 from dask_ml.linear_model import LogisticRegression
 from distributed import Client, wait
+from scipy.optimize import fmin_l_bfgs_b
 from scipy.special import expit
 from timing import ms, timed
 
@@ -47,7 +48,14 @@ def loss(X, y, intercept, slopes):
 
 def peer(X, y, solver, steps):
     # It has no way to leave the penalty out.
-    return LogisticRegression(solver=solver, C=1e12, tol=1e-12, max_iter=steps).fit(X, y)
+    model = LogisticRegression(solver=solver, C=1e12, tol=1e-12, max_iter=steps)
+    with mock.patch("dask_glm.algorithms.fmin_l_bfgs_b", lbfgs):
+        return model.fit(X, y)
+
+
+def lbfgs(*arguments, iprint=None, **keywords):
+    """dask-ml still passes `iprint`, which SciPy has dropped."""
+    return fmin_l_bfgs_b(*arguments, **keywords)
 
 
 def fastest_setting(X, y, solver, best, limit):
