@@ -140,7 +140,7 @@ def _intervals(formula, rows):
 
 def penalties_and_metrics(data):
     X, y = data.X, data.y
-    for name, l1_ratio, solver in (("ridge", 0.0, "lbfgs"), ("lasso", 1.0, "liblinear")):
+    for name, l1_ratio, solver in (("ridge", 0.0, "lbfgs"), ("lasso", 1.0, "newton-cd-gram")):
         keywords = {"cv": 5, "l1_ratios": [l1_ratio], "scoring": "neg_log_loss"}
         peer = partial(LogisticRegressionCV(solver=solver, **keywords).fit, X, y)
         ours = partial(lk.LogisticRegressionCV(**keywords).fit, X, y)

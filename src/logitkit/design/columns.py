@@ -30,7 +30,11 @@ class Numbers:
     def as_levels(self) -> Levels:
         values = self.values
         is_small = len(values) and 0 <= values.min() <= values.max() < 2**16
-        if is_small and ((whole := values.astype(np.intp, copy=False)) == values).all():
+        codes: Array
+        if is_small and np.count_nonzero(ones := values == 1) == np.count_nonzero(values != 0):
+            distinct = np.flatnonzero([not ones.all(), ones.any()])
+            codes = ones.view(np.int8) - np.int8(distinct[0])
+        elif is_small and ((whole := values.astype(np.intp, copy=False)) == values).all():
             values = whole
             seen = np.bincount(values) > 0  # several times faster than sorting
             distinct, codes = np.flatnonzero(seen), (np.cumsum(seen) - 1).take(values)
