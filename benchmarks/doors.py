@@ -123,8 +123,12 @@ def formulas(data):
         partial(model.predict_interval, table),
         beside(lambda: peer.get_prediction(table).conf_int()),
     )
-    yield "marginal effects", model.margins, beside(peer.get_margeff)
-    yield "influence", model.influence, beside(lambda: peer.get_influence().cooks_distance)
+    yield (
+        "marginal effects",
+        model.margins,
+        beside(lambda: peer.get_margeff(dummy=True).summary_frame()),
+    )
+    yield "influence", model.influence, beside(partial(_influence, peer))
     yield "summary", model.summary, beside(lambda: str(peer.summary()))
     yield (
         "save and load",
@@ -132,6 +136,18 @@ def formulas(data):
         beside(lambda: (peer.save(file), sm.load(str(file)))),
     )
     yield "report", partial(model.report, file.with_suffix(".html")), {}
+
+
+def _influence(result):
+    """The columns that logitkit gives."""
+    found = result.get_influence()
+    return pd.DataFrame(
+        {
+            "hat": found.hat_matrix_diag, "cooks": found.cooks_distance[0],
+            "probability": result.predict(), "pearson": result.resid_pearson,
+            "deviance": result.resid_dev,
+        }
+    )  # fmt: skip
 
 
 def _intervals(formula, rows):

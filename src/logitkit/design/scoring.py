@@ -164,8 +164,15 @@ def _product(X: Matrix, slopes: Array) -> Array:
     def of_batch(rows: slice) -> Array:
         """NumPy would first convert all of it, out of cache."""
         batch, height = X[rows], max(_TILE_CELLS // X.shape[1], 64)
-        tiles = (batch[i : i + height].astype(np.float64) for i in range(0, len(batch), height))
-        return np.concatenate([_product(tile, slopes) for tile in tiles], axis=-1)
+        tile, z = (
+            np.empty_like(batch[:height], np.float64),
+            np.empty((len(batch), *slopes.shape[:-1])),
+        )
+        for first in range(0, len(batch), height):
+            own = tile[: len(batch) - first]
+            own[...] = batch[first : first + height]
+            np.matmul(own, slopes.T, out=z[first : first + height])
+        return z.T
 
     return np.concatenate(list(map_in_order(of_batch, _batches(*X.shape))), axis=-1)
 

@@ -14,6 +14,7 @@ from logitkit.typedefs import Array
 # g' = g(1 - g) is largest at z = 0.
 MAX_CURVATURE = 0.25
 _CERTAIN = 40.0  # from this score up, h rounds to 1
+_LARGEST_EXPONENT = 709.0
 
 
 def decay(z: Any) -> Any:
@@ -37,6 +38,15 @@ def sigmoid(z: Array) -> Array:
     odds: Array = xp.exp(xp.minimum(z, _CERTAIN))
     odds /= 1.0 + odds
     return odds
+
+
+def both_sides(z: Array) -> Array:
+    """The columns 1 - h and h, each accurate down to 1e-308, from one exponential."""
+    xp = namespace(z)
+    odds = xp.exp(xp.minimum(z, _LARGEST_EXPONENT))
+    total = 1.0 + odds
+    sides: Array = xp.reshape(xp.concat((1.0 / total, odds / total)), (2, -1)).T
+    return sides
 
 
 def log_sigmoid(z: Array) -> Array:

@@ -27,7 +27,7 @@ from logitkit.typedefs import Array
 
 # So that a coefficient whose gradient equals its penalty, but for rounding, is exactly zero.
 _TIES_TO_ZERO = 1 + 1e-12
-_CONVERTED_CELLS = 6_000_000
+_CONVERTED_CELLS, _NARROW = 6_000_000, 100
 _LEAST_SPARE_BYTES = 100_000_000
 
 
@@ -122,6 +122,8 @@ def _posed(design: Design, X: Matrix, columns: Array | None) -> Problem:
     if design.pieces:
         parted = design.pieces.rows(X, intercept, n_scores, design.may_compile)
         return Problem(design, parted, _null_model(design, parted), columns)
+    if is_sparse(X) and X.shape[1] <= _NARROW and len(X) * X.shape[1] <= SMALL_CELLS:
+        X = X.toarray()  # SciPy's calls would cost more than the zeros
     # BLAS reads only floats, and converting batch by batch would be most of each pass.
     if (
         isinstance(X, np.ndarray)

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NamedTuple, Self, cast
@@ -28,6 +28,7 @@ from logitkit.design.tables import per_row_numbers
 from logitkit.devices import is_device_array, namespace, rows_first, to_host
 from logitkit.errors import IN_PARTS, InputError, InputTypeError, LogitkitError, listed, quoted
 from logitkit.family import log_probabilities, probabilities
+from logitkit.family.binomial import both_sides, log_sigmoid
 from logitkit.fitting.options import Options
 from logitkit.inference.results import RowColumns
 from logitkit.matrix.device import DeviceMatrix
@@ -80,13 +81,19 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """A column of probabilities for each of `classes_`."""
-        return self._lazy("predict_proba", X) if is_dask(X) else self._by_class(probabilities, X)
+        if is_dask(X):
+            return self._lazy("predict_proba", X)
+        z = self._scores(X)
+        return probabilities(z) if z.ndim == 2 else both_sides(z)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, accurate where a probability rounds to 0."""
         if is_dask(X):
             return self._lazy("predict_log_proba", X)
-        return self._by_class(log_probabilities, X)
+        z = self._scores(X)
+        if z.ndim == 2:
+            return log_probabilities(z)
+        return cast("Array", namespace(z).stack((log_sigmoid(-z), log_sigmoid(z)), axis=1))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
@@ -193,14 +200,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             example, labels = np.empty(0), "score"
         function = getattr(copy.deepcopy(self), method)
         return cast("Array", lazily(lambda rows, _: function(rows), DaskStream(X), example, labels))
-
-    def _by_class(self, function: Callable[[Array], Array], X: Any) -> Array:
-        z = self._scores(X)
-        if z.ndim == 2:
-            return function(z)
-        xp = namespace(z)
-        by_class: Array = xp.reshape(function(xp.concat((-z, z))), (2, -1)).T
-        return by_class
 
     def _scores(self, X: Any) -> Array:
         # From coef_ and not model_, because users may set those attributes.
