@@ -1,7 +1,5 @@
 """The DATA argument, with the options that say how to read it."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated
 
