@@ -1,6 +1,7 @@
 """Races logitkit against its peers to one accuracy, and prints Markdown tables.
 
-    python benchmarks/race.py [WORKLOAD ...] [--adelie PYTHON] [--seed N] [--scale X] [--layout C|F]
+    python benchmarks/race.py [WORKLOAD ...] [--adelie PYTHON] [--older PYTHON]
+        [--without WORD ...] [--seed N] [--scale X] [--layout C|F]
 
 The method is in docs/benchmarks.md. Run nothing else meanwhile.
 """
@@ -25,14 +26,20 @@ from workloads import WORKLOADS
 
 from logitkit.data.threads import thread_count
 
+# These fail beside the current NumPy, SciPy or scikit-learn.
+OWN_INTERPRETERS = {"adelie": "adelie", "glum": "older", "sklearnex": "older"}
 
-def available(peers, adelie, notes):
+
+def available(peers, arguments, notes):
     """The peers that can run. The others are added to the notes."""
     for peer in peers:
-        if peer.module == "adelie" and adelie:
-            yield replace(peer, python=adelie)
-        elif peer.module == "adelie":
-            notes.add("adelie did not run: give its interpreter with --adelie.")
+        if any(word in peer.name for word in arguments.without):
+            notes.add(f"Left out: {peer.name}.")
+        elif option := OWN_INTERPRETERS.get(peer.module):
+            if python := getattr(arguments, option):
+                yield replace(peer, python=python)
+            else:
+                notes.add(f"{peer.module} did not run: give its interpreter with --{option}.")
         elif importlib.util.find_spec(peer.module):
             yield peer
         else:
@@ -40,7 +47,7 @@ def available(peers, adelie, notes):
 
 
 def race(workload, arguments, notes):
-    if not (peers := list(available(workload.peers, arguments.adelie, notes))):
+    if not (peers := list(available(workload.peers, arguments, notes))):
         raise Skipped("none of its peers can run")
     try:
         problem = workload.draw(arguments.seed, arguments.scale, arguments.layout)
@@ -80,6 +87,8 @@ def print_tables(rows):
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")
+    parser.add_argument("--older", metavar="PYTHON", help="has glum and scikit-learn-intelex")
+    parser.add_argument("--without", nargs="+", default=[], help="words in peers' names")
     parser.add_argument("--adelie", metavar="PYTHON", help="an interpreter that has adelie")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows drawn")
