@@ -63,7 +63,7 @@ class Worker(AbstractContextManager):
             with suppress(BrokenPipeError):  # it may have left its reason
                 _send(request, self.process.stdin)
             failure, answer = pickle.load(self.process.stdout)
-        except EOFError, pickle.UnpicklingError:
+        except (EOFError, pickle.UnpicklingError):
             failure = f"not there after {patience:.1f} s" if alarm.finished.wait(0.1) else "died"
         finally:
             alarm.cancel()
