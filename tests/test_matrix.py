@@ -11,9 +11,10 @@ from logitkit.family import BINOMIAL, Multinomial
 from logitkit.hessian.curvature import Curvature
 from logitkit.hessian.stand_ins import tree_floor
 from logitkit.loss import Loss
+from logitkit.matrix import class_sweep
 from logitkit.matrix.blocks import group_sums, row_forms
 from logitkit.matrix.dense import Dense
-from logitkit.matrix.dense_sweep import moments, sweep_classes
+from logitkit.matrix.dense_sweep import moments
 from logitkit.matrix.sparse import Sparse
 
 N, P = 300, 9
@@ -89,7 +90,7 @@ def test_dense_kernels_agree_with_numpy(n, order, dtype):
     centre, y, weights = np.full(5, 1e4), rng.integers(4, size=n) * 1.0, rng.random(n)
     A, coef = with_ones(X - centre), 30 * rng.standard_normal((4, 6))
     loss, residual, _ = family.row_terms(coef @ A.T, y)
-    found = sweep_classes(X, centre, coef[:, 1:], coef[:, 0], family.row_function(), y, weights)
+    found = class_sweep.sweep(X, centre, coef[:, 1:], coef[:, 0], family.row_function(), y, weights)
     assert_allclose(found[0], weights @ loss, rtol=1e-12)
     assert_allclose(found[1], residual * weights @ A, atol=1e-11)
     assert_allclose(moments(X, centre, weights), Dense(A[:, 1:]).moments(weights), atol=1e-11)

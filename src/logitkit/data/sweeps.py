@@ -35,14 +35,14 @@ def sweep(
         return total, sums[len(sums) - len(coef) :]
 
     def of_dense(span: slice) -> tuple[float, Array]:
-        from logitkit.matrix import dense_sweep
+        from logitkit.matrix import class_sweep, dense_sweep
 
         constant = coef[..., 0] if skip else np.zeros(coef.shape[:-1])
         model = (cast("Array", X[span]), rows.centre, np.array(coef[..., skip:]), constant)
         if coef.ndim == 1:
             total, sums = dense_sweep.sweep(*model, row_function, *per_row(span))
         else:
-            total, sums = dense_sweep.sweep_classes(*model, row_function, *per_row(span)[:2])
+            total, sums = class_sweep.sweep(*model, row_function, *per_row(span)[:2])
         return total, sums[..., 1 - skip :]
 
     if isinstance(X, np.ndarray):

@@ -61,7 +61,15 @@ def _copysign(size: Any, z: Any) -> Callable[[float, float], float]:
 
 @overload(multinomial.log1p, jit_options=_IN_ORDER, strict=False)  # type: ignore[untyped-decorator]
 def _log1p_of_any(rest: Any) -> Callable[[float], float]:
-    return lambda rest: np.log1p(rest)
+    def series(rest: float) -> float:
+        # 1 + rest = 2^k m with m from 1 to 2. The last term is what that sum rounded away.
+        whole = 1.0 + rest
+        bits: Any = np.float64(whole).view(np.int64)
+        mantissa: Any = np.int64(bits & (1 << 52) - 1 | 1023 << 52).view(np.float64)
+        power = ((bits >> 52) - 1023) * _LN2
+        return power + binomial.log1p(mantissa - 1.0) + (rest - (whole - 1.0)) / whole  # type: ignore[no-any-return]
+
+    return series
 
 
 register_jitable(**_IN_ORDER)(binomial.row_terms)

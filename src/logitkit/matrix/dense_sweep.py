@@ -20,7 +20,6 @@ _CACHE_LINE_BYTES = 64
 _COLUMN_TILE_CELLS = 65_536
 _GATHER_ROWS = 64
 _SHORT_ROW_BYTES = 1024
-_CLASS_TILE_ROWS = 64
 
 
 def sweep(
@@ -37,7 +36,7 @@ def sweep(
 
     Returns its summed value, and the sum of its residuals r followed by (raw - centre)ᵀ r.
     """
-    flat, row_step, column_step = _flattened(raw)
+    flat, row_step, column_step = flattened(raw)
     per_row = (y, ABSENT if weights is None else weights, ABSENT if offset is None else offset)
     loop, step = (_by_rows, row_step) if column_step == 1 else (_by_columns, column_step)
     sums = np.zeros(len(slopes) + 2)
@@ -45,36 +44,19 @@ def sweep(
     return sums[0], sums[1:]
 
 
-def sweep_classes(
-    raw: Array,
-    centre: Array,
-    slopes: Array,
-    constants: Array,
-    row_function: Any,
-    y: Array,
-    weights: Array | None,
-) -> tuple[float, Array]:
-    """`sweep` with a row of slopes, and of sums, for each class."""
-    coef = np.ascontiguousarray(np.column_stack([constants, slopes]))
-    sums = np.zeros_like(coef)
-    weights = ABSENT if weights is None else weights
-    total = _by_tiles(*_flattened(raw), centre, coef, row_function.ctypes, y, weights, sums)
-    return total, sums
-
-
 def moments(raw: Array, centre: Array, weights: Array) -> Array:
     """`Dense.moments` of raw - centre."""
     sums = np.zeros((3, len(centre)))
-    _moments(*_flattened(raw), centre, weights, sums[0], sums[1], sums[2])
+    _moments(*flattened(raw), centre, weights, sums[0], sums[1], sums[2])
     return sums
 
 
 def gather(raw: Array, picks: Array, centre: Array, out: Array) -> None:
     """Write raw[picks] - centre into the last columns of the row-major `out`."""
-    _gather(*_flattened(raw), picks, centre, out)
+    _gather(*flattened(raw), picks, centre, out)
 
 
-def _flattened(raw: Array) -> tuple[Array, int, int]:
+def flattened(raw: Array) -> tuple[Array, int, int]:
     """A flat view and two steps, which serve slices of either layout with one signature."""
     n, p = raw.shape
     row_step, column_step = (stride // raw.itemsize for stride in raw.strides)
@@ -218,39 +200,6 @@ def _by_columns(
             products[j + 3] += gd
     for j in range(p):
         sums[j + 2] = products[j]
-
-
-@kernel
-def _by_tiles(
-    x: Any, row_step: int, column_step: int, centre: Any, coef: Any, function: Any, y: Any,
-    weights: Any, sums: Any,
-) -> float:  # fmt: skip
-    n, p, height = len(y), uint64(len(centre)), _CLASS_TILE_ROWS
-    tile, scores = np.ones((height, coef.shape[1])), np.empty((len(coef), height))
-    part, outcomes, shares, total = np.empty_like(sums), np.zeros(height), np.zeros(height), 0.0
-    for first in range(0, n, height):
-        count = min(height, n - first)
-        for i in range(height):  # a short tile keeps earlier rows, without weight
-            row = first + min(i, count - 1)
-            outcomes[i] = y[row]
-            shares[i] = 0.0 if i >= count else weights[row] if len(weights) else 1.0
-        if column_step == 1:
-            for i in range(uint64(count)):
-                start = (uint64(first) + i) * uint64(row_step)
-                for j in range(p):
-                    tile[i, j + uint64(1)] = x[start + j] - centre[j]
-        else:
-            for j in range(p):
-                start = j * uint64(column_step) + uint64(first)
-                for i in range(uint64(count)):
-                    tile[i, j + uint64(1)] = x[start + i] - centre[j]
-        np.dot(coef, tile.T, scores)
-        total += function(scores.ctypes, outcomes.ctypes, shares.ctypes, height, len(coef))
-        np.dot(scores, tile, part)
-        for k in range(uint64(len(coef))):
-            for j in range(p + uint64(1)):
-                sums[k, j] += part[k, j]
-    return total
 
 
 @kernel
