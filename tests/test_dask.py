@@ -182,3 +182,20 @@ def test_a_scheduler_without_workers_is_a_clear_error(monkeypatch):
         pytest.raises(lk.ClusterError, match=r"no worker .* dask worker tcp://"),
     ):
         lk.read("rows.csv", scheduler=idle.scheduler_address)
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+@pytest.mark.parametrize("step", ["shuffle", "set_index", "sort_values"])
+def test_columns_of_a_shuffled_frame_stay_with_their_rows(request, tmp_path, step, on_cluster):
+    if on_cluster:
+        request.getfixturevalue("client")
+    dd.from_pandas(table(), 7).to_parquet(tmp_path)
+    rows, data = getattr(dd.read_parquet(tmp_path), step)("site"), table()
+    expected = lk.fit(data[NUMERIC], data.y, weights=data.w)
+    assert_same_model(lk.fit(rows[NUMERIC], rows.y, weights=rows.w), expected)
+    assert expected.evaluate(rows, rows.y).auc == pytest.approx(expected.evaluate(data, data.y).auc)
+    with pytest.raises(lk.InputError, match=r"rows would not match|partitions"):
+        lk.fit(rows[NUMERIC].values, rows.y.values)
+    rows = rows.persist()
+    found = lk.fit(rows[NUMERIC].values, rows.y.values, weights=rows.w)
+    assert found.loglik == pytest.approx(expected.loglik, rel=1e-9)

@@ -1,7 +1,9 @@
 """A Dask data frame or array, read where its partitions lie."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from logitkit.design.streams.budget import Budget
 from logitkit.design.streams.stream import Reader, Stream, counting_rows, is_dask
 from logitkit.design.tables import open_table
 from logitkit.errors import InputError, numbering, quoted
+
+_SHUFFLE = re.compile(r"\W*(zpartd|shuffle-barrier)-")
 
 
 class DaskStream(Stream):
@@ -93,7 +97,8 @@ class DaskStream(Stream):
         if values.npartitions != self.data.npartitions:
             raise InputError(
                 f"{quoted(role)} has {values.npartitions:,} partitions, but the data has "
-                f"{self.data.npartitions:,}. Take both from one Dask data frame."
+                f"{self.data.npartitions:,}. Take both from one Dask data frame, without "
+                "turning them into arrays."
             )
         return values
 
@@ -105,8 +110,33 @@ def _in_whole_rows(array: Any) -> Any:
 
 
 def _partitions(collections: Sequence[Any]) -> list[list[Any]]:
-    return [list(np.ravel(own.to_delayed())) if hasattr(own, "chunks") else own.to_delayed()
-            for own in collections]  # fmt: skip
+    """Optimised apart, each would be shuffled apart, and their rows come in different orders."""
+    first, *others = collections
+    if others and not any(hasattr(own, "chunks") for own in collections):
+        together = first.map_partitions(
+            _together, *others, meta=first._meta, enforce_metadata=False, align_dataframes=False
+        ).to_delayed()
+        return [[one[i] for one in together] for i in range(len(collections))]
+    partitions = [
+        list(np.ravel(own.to_delayed())) if hasattr(own, "chunks") else own.to_delayed()
+        for own in collections
+    ]
+    shuffles = [_shuffles(own[0]) for own in partitions] if others else []
+    if not all(a <= b or b <= a for a, b in combinations(shuffles, 2)):
+        raise InputError(
+            "Dask would shuffle these collections one by one, so their rows would not match. Give "
+            "the data frame and its columns, not arrays of them, or call persist() on it first."
+        )
+    return partitions
+
+
+def _together(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
+
+
+def _shuffles(partition: Any) -> set[str]:
+    """Those in its graph that give rows in the order in which they happen to arrive."""
+    return {key for key in map(str, partition.__dask_graph__()) if _SHUFFLE.match(key)}
 
 
 def _report_tasks(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
