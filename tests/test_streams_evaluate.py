@@ -164,3 +164,13 @@ def test_a_report_takes_a_sample_from_all_pieces(rows, tmp_path):
     assert mean == pytest.approx(np.average(table().a, weights=table().w), abs=0.04)
     model.report(page := tmp_path / "report.html", partitioned())
     assert f"sample of 5,000 of the {drawn.n_available:,} rows" in page.read_text("utf-8")
+
+
+def test_an_outcome_that_learns_must_be_given(rows):
+    model, a = in_memory("computed outcome"), table().a
+    y = (a - a.mean()) / a.std() > 0.5
+    expected = metrics.roc_auc_score(y, model.predict_proba(table()))
+    for data in (table(), rows):
+        with pytest.raises(lk.InputError, match=r"learned from the training rows.* y="):
+            model.evaluate(data)
+        assert model.evaluate(data, y).auc == pytest.approx(expected)

@@ -25,6 +25,7 @@ _AS_FLAGS = {
     "give trials too": "give --trials too",
     "offset='column'": "--offset COLUMN",
     "pass offset=": "pass --offset",
+    "name that with y=": "name that with --outcome",
 }
 _READ_OPTION = re.compile(
     r"""lk\.read\(path, (\w+)=(True|\d+|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\)"""

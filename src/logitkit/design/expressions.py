@@ -79,6 +79,16 @@ class Expression:
     variables: tuple[str, ...]
     coding: Coding | None  # present if the whole is wrapped in C()
 
+    @property
+    def learns(self) -> bool:
+        return _learns(self.root)
+
+
+def _learns(node: Node) -> bool:
+    if isinstance(node, Apply):
+        return any(map(_learns, node.arguments))
+    return _learns(node.argument) if isinstance(node, IsIn) else isinstance(node, Learned)
+
 
 def column_source(name: str) -> str:
     """The expression for a column, whatever its name."""

@@ -228,7 +228,13 @@ def _outcome_expression(results: Results | Judged, y: Any) -> tuple[str, Express
         from logitkit.design.formula import parse_formula
 
         source = parse_formula(encoding.formula, tuple(encoding.variables)).outcome
-        return source.name, parse_expression(source.expression)
+        if (expression := parse_expression(source.expression)).learns:
+            raise InputError(
+                f"The outcome {quoted(source.name)} depends on what it learned from the training "
+                "rows, which a model does not keep. Write it with fixed numbers, or put the "
+                "outcomes in a column and name that with y=."
+            )
+        return source.name, expression
     name = y or results.outcome.name
     return name, Expression(Variable(name), (name,), None)
 
