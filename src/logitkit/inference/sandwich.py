@@ -21,6 +21,7 @@ from logitkit.typedefs import Array
 Kind = Literal["HC0", "HC1", "HC3", "cluster"]
 
 _LEAST_SPARE_BYTES = 1_000_000
+_BYTES_PER_SUM = 48  # adding two copies them, while other parts are still being read
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +134,7 @@ def by_cluster(loss: Loss, theta: Array, root: Array, name: str | None) -> tuple
                 squares + found.squares,
             )
             of_totals += float(np.vdot(found.residuals, found.residuals))
+            del found, scores  # before the next share is gathered
     if count < 2:
         raise InferenceError("Cluster errors need at least two clusters, but all rows are in one.")
     choice = Sandwich("cluster", name, count, of_totals < 1e-9 * squares)
@@ -145,7 +147,8 @@ def _shares_needed(rows: Rows, n_coefficients: int) -> int:
         return 1
     sketch = rows.over_parts(lambda part: least_keys(cast("Array", part.groups)), least_keys)
     count = count_distinct(sketch)
-    return int(count * n_coefficients * 32 / max(rows.spare_bytes, _LEAST_SPARE_BYTES)) + 1
+    size = count * (n_coefficients + 4) * _BYTES_PER_SUM  # with its key, residual and places
+    return int(size / max(rows.spare_bytes, _LEAST_SPARE_BYTES)) + 1
 
 
 def _between(root: Array, meat: Array, sizes: Array | float = 1.0) -> Array:
