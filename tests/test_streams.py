@@ -1,12 +1,18 @@
 """Files that are read in pieces give the model of the whole table."""
 
+import re
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from parted import CASES, MAIN, N_ROWS, assert_same_model, in_memory, table
+from pyarrow import parquet
 
 import logitkit as lk
+from logitkit import progress
 from logitkit.design.streams import budget
 
 SMALL = "4MB"
@@ -186,3 +192,53 @@ def test_tall_data_reaches_the_optimum(tall, outcome, factor):
         columns = data[["x0", "x15"]].join(pd.get_dummies(data.g) if factor else data.x1)
         centred = columns - columns.mean()
         assert np.abs(residuals @ centred / np.sqrt((centred**2).sum())).max() < 1e-4
+
+
+@pytest.mark.parametrize("memory", [SMALL, None])
+@pytest.mark.parametrize("name", ["", "*.parquet"])
+def test_parts_that_dask_wrote_keep_their_order(tmp_path, name, memory):
+    dd.from_pandas(table(), 12).to_parquet(tmp_path, write_metadata_file=True)
+    assert_same_model(lk.fit(MAIN, tmp_path / name, memory=memory), model := lk.fit(MAIN, table()))
+    found = model.predict_proba(tmp_path / name, memory=memory)
+    assert_allclose(found, model.predict_proba(table()), 1e-12)
+
+
+def test_no_part_of_a_folder_is_left_out_unsaid(files, tmp_path):
+    with pytest.raises(lk.FileError, match="not one of Parquet files alone"):
+        lk.fit(MAIN, files)
+    table().to_parquet(tmp_path, partition_cols=["g"])
+    with pytest.raises(lk.FileError, match="column in the names of its folders"):
+        lk.fit("y ~ .", tmp_path)
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("rows.csv.gz", "utf-8"), ("rows.csv", "utf-16")])
+def test_progress_goes_by_the_bytes_as_they_are_stored(tmp_path, name, encoding):
+    table().to_csv(tmp_path / name, index=False, encoding=encoding)
+    seen = []
+    with progress.listening(lambda *state: seen.append(state)):
+        lk.fit(MAIN, lk.read(tmp_path / name, encoding=encoding, memory="12MB"))
+    read = [(int(re.sub(r"\D", "", stage)), done) for stage, done, _ in seen if "Read " in stage]
+    assert len(read) > 10
+    assert_allclose([done for _, done in read], [100 * n / N_ROWS for n, _ in read], atol=25)
+
+
+def most_held_by_arrow(path, memory):
+    """While the file is read, and the table that its pieces add up to."""
+    stream, before = lk.read(path, memory=memory), pa.total_allocated_bytes()
+    width = len(stream.head.names)
+    held = max(stream.each_table(lambda _: pa.total_allocated_bytes(), None, width)) - before
+    return held, pa.concat_tables(stream.each_table(lambda own: own.grid.cells, None, width))
+
+
+@pytest.mark.parametrize("shape", ["wide", "long text", "long text that repeats"])
+def test_the_shape_of_a_parquet_file_does_not_break_the_budget(tmp_path, shape):
+    n, rng = 20_000, np.random.default_rng(0)
+    columns = {"g": table().g.to_numpy()[rng.integers(0, 99, n)], "nested": [{"a": [1, 2]}] * n}
+    if shape == "wide":
+        columns |= {f"x.{j}": x for j, x in enumerate(rng.normal(size=(200, n)))}
+    else:
+        columns["note"] = [f"{i % (3 if 'repeats' in shape else n):>2000}" for i in range(n)]
+    parquet.write_table(whole := pa.table(columns), path := tmp_path / "rows.parquet")
+    held, found = most_held_by_arrow(path, "100MB")
+    assert held < budget.Budget.of("100MB").working
+    assert found.equals(whole)

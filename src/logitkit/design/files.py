@@ -3,6 +3,7 @@
 import csv
 import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,9 +46,33 @@ def file_format(path: str | Path) -> str:
 
 
 def matching_paths(source: str | os.PathLike[str]) -> list[str]:
-    """The file of that name, or else the files that match it as a pattern."""
+    """The file of that name, the Parquet files in that folder, or those that match a pattern."""
     name = str(as_path(source))
-    return [name] if os.path.exists(name) else sorted(glob.glob(name))
+    if os.path.isdir(name):
+        return sorted(_parquet_parts(name), key=_by_number)
+    return [name] if os.path.exists(name) else sorted(glob.glob(name), key=_by_number)
+
+
+def _parquet_parts(folder: str) -> list[str]:
+    """Spark and Dask keep their own records beside the parts, under names with _ or . in front."""
+    paths = glob.glob(os.path.join(glob.escape(folder), "[!_.]*"))
+    if any(os.path.isdir(path) and "=" in os.path.basename(path) for path in paths):
+        raise FileError(
+            f"{folder} keeps a column in the names of its folders. Read it with "
+            "dask.dataframe.read_parquet or, to do without that column, give a pattern such as "
+            f"{os.path.join(folder, '*', '*.parquet')}."
+        )
+    if not paths or not all(path.lower().endswith(_PARQUET_SUFFIXES) for path in paths):
+        raise FileError(
+            f"{folder} is a folder, and not one of Parquet files alone. Name a file in it, or give "
+            f"a pattern such as {os.path.join(folder, '*.csv')}."
+        )
+    return paths
+
+
+def _by_number(path: str) -> tuple[list[str | int], str]:
+    """part.2 comes before part.10, so that rows keep the order in which they were written."""
+    return [int(own) if i % 2 else own for i, own in enumerate(re.split(r"(\d+)", path))], path
 
 
 def find_files(source: str | os.PathLike[str], options: FileOptions) -> tuple[list[str], str]:

@@ -59,6 +59,10 @@ class Budget(NamedTuple):
         share = self.working // (_BYTES_PER_CHARACTER * thread_count())
         return max(min(share, _MOST_PIECE_CHARACTERS), _LEAST_PIECE_CHARACTERS)
 
+    @property
+    def reader_bytes(self) -> int:
+        return self.working // 4
+
 
 def fits_in_memory(paths: Sequence[str], is_parquet: bool) -> bool:
     """An estimate. A file that cannot be measured is left for its reader to refuse."""

@@ -107,7 +107,8 @@ class FileStream(Stream):
 
     def _cut(self, names: Sequence[str] | None, width: int) -> Cut:
         columns = None if names is None else list(dict.fromkeys(map(self.head.header, names)))
-        return Cut(self._budget.piece_characters, self.piece_cells // width + 1, columns)
+        budget, rows = self._budget, self.piece_cells // width + 1
+        return Cut(budget.piece_characters, rows, budget.reader_bytes, columns)
 
     def _finish(self, n_rows: int, notes: list[Note]) -> None:
         if not n_rows:

@@ -6,13 +6,12 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from logitkit.design.cells import TextCells
 from logitkit.design.delimited import Head, Stretch, read_delimited, read_head
 from logitkit.design.file_options import FileOptions
 from logitkit.design.files import check_alike, file_format, find_files, naming_failures
 from logitkit.design.grid import Grid
+from logitkit.design.streams.batches import batches
 from logitkit.design.streams.budget import is_compressed
 from logitkit.design.streams.stream import STREAMED_FORMATS
 from logitkit.design.streams.stretches import is_utf8, stretches
@@ -28,6 +27,7 @@ class Cut(NamedTuple):
 
     characters: int
     rows: int
+    reader_bytes: int  # for the pages of a Parquet file
     columns: list[str] | None
 
 
@@ -64,15 +64,15 @@ class Files:
             if self._is_parquet(path):
                 with self._parquet(path) as file:
                     done, total, schema = 0, file.metadata.num_rows, file.schema_arrow
-                    for batch in file.iter_batches(cut.rows, columns=cut.columns):
-                        done += len(batch)
-                        yield FilePiece(path, partial(_typed, batch, schema), done / total)
+                    sizes = cut.rows, cut.characters, cut.reader_bytes
+                    for cells, n_rows in batches(file, cut.columns, *sizes):
+                        done += n_rows
+                        yield FilePiece(path, partial(_typed, cells, schema), done / total)
                 return
-            head, done, total = read_head(path, self.options), 0, os.path.getsize(path)
-            for stretch in stretches(path, head, self.options.encoding, cut.characters):
-                done += len(stretch.data)
+            head = read_head(path, self.options)
+            for stretch, share in stretches(path, head, self.options.encoding, cut.characters):
                 load = partial(read_delimited, path, head, self.options, stretch)
-                yield FilePiece(path, load, 0.0 if is_compressed(path) else min(done / total, 1))
+                yield FilePiece(path, load, share)
 
     def places(self, path: str, cut: Cut) -> list[FilePiece]:
         """Pieces that hold only where their cells are, for other processes to read."""
@@ -88,7 +88,7 @@ class Files:
             if is_compressed(path) or not is_utf8(options.encoding):  # it has no way in but its top
                 return [FilePiece(path, partial(read_delimited, path, head, options))]
             found, start = [], 0
-            for stretch in stretches(path, head, options.encoding, cut.characters):
+            for stretch, _ in stretches(path, head, options.encoding, cut.characters):
                 span = range(start, start := start + len(stretch.data))
                 load = partial(_read_span, path, head, options, span, stretch._replace(data=b""))
                 found.append(FilePiece(path, load))
@@ -120,7 +120,7 @@ class Files:
 
                 return Grid(parquet.ParquetFile(path).schema_arrow.empty_table(), is_text=False)
             head = read_head(path, self.options)
-            top = next(stretches(path, head, self.options.encoding, _HEAD_BYTES))
+            top, _ = next(stretches(path, head, self.options.encoding, _HEAD_BYTES))
             return read_delimited(path, head, self.options, top)
 
     def _is_parquet(self, path: str) -> bool:
@@ -135,8 +135,8 @@ class Files:
         return parquet.ParquetFile(path, pre_buffer=False, buffer_size=_PARQUET_BUFFER_BYTES)
 
 
-def _typed(cells: Any, schema: Any) -> Grid:
-    return Grid(pa.table(cells).replace_schema_metadata(schema.metadata), is_text=False)
+def _typed(cells: Callable[[], Any], schema: Any) -> Grid:
+    return Grid(cells().replace_schema_metadata(schema.metadata), is_text=False)
 
 
 def _row_groups(about: Any, least_rows: int) -> list[list[int]]:
@@ -154,7 +154,8 @@ def _read_groups(path: str, groups: Sequence[int], columns: list[str] | None) ->
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
-        return _typed(file.read_row_groups(groups, columns, use_threads=False), file.schema_arrow)
+        cells = partial(file.read_row_groups, groups, columns, use_threads=False)
+        return _typed(cells, file.schema_arrow)
 
 
 def _read_span(path: str, head: Head, options: FileOptions, span: range, stretch: Stretch) -> Grid:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from logitkit.design.delimited import Head, Stretch
+from logitkit.design.streams.budget import is_compressed
 
 _LONGEST_QUOTED_CELL = 1 << 20
 
@@ -15,9 +16,15 @@ def is_utf8(encoding: str) -> bool:
     return codecs.lookup(encoding).name == "utf-8"
 
 
-def stretches(path: str, head: Head, encoding: str, size: int) -> Iterator[Stretch]:
-    """Each has about `size` bytes. The first has the header, and the last is not short."""
-    source = pa.input_stream(path)
+def stretches(path: str, head: Head, encoding: str, size: int) -> Iterator[tuple[Stretch, float]]:
+    """Each has about `size` bytes. The first has the header, and the last is not short.
+
+    With each comes the share of the file, as it is stored, that has been read.
+    """
+    source = stored = pa.OSFile(path)
+    total = stored.size()
+    if is_compressed(path):
+        source = pa.CompressedInputStream(stored, pa.Codec.detect(path).name)
     if not is_utf8(encoding):
         source = pa.transcoding_input_stream(source, encoding, "utf-8")
     with source:
@@ -27,10 +34,10 @@ def stretches(path: str, head: Head, encoding: str, size: int) -> Iterator[Stret
             end = _end_of_rows(data, line_end)
             n_own = _count(data, line_end, end)
             if n_lines + n_own > head.header.last_line and end:
-                yield Stretch(data[:end], n_lines, False)
+                yield Stretch(data[:end], n_lines, False), stored.tell() / total
                 n_lines, data = n_lines + n_own, data[end:]
             data += ahead
-        yield Stretch(data + ahead, n_lines, True)
+        yield Stretch(data + ahead, n_lines, True), 1.0
 
 
 def _end_of_rows(data: bytes, line_end: bytes) -> int:
