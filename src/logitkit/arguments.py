@@ -5,7 +5,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Collection
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,18 @@ def check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None
     if not (isinstance(value, str | None) and value in choices):
         shown = " or ".join(repr(choice) for choice in choices if choice)
         raise InputError(f"{name} must be {shown}, not {quoted(value)}.")
+
+
+def check_whole(name: str, value: Any, least: int) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} must be a whole number, {least} or more, not {quoted(value)}.")
+
+
+def is_strict(invalid: Any) -> bool:
+    """Whether a row that cannot be used is an error."""
+    if type(invalid) is not str or invalid != "error":  # one row's prediction must not wait
+        check_choice("invalid", invalid, ("error", "nan"))
+    return bool(invalid == "error")
 
 
 def checked_l1_ratio(l1_ratio: Any) -> float:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from logitkit.arguments import check_choice, checked_call
+from logitkit.arguments import checked_call, is_strict
 from logitkit.design.encoding import FormulaEncoding
 from logitkit.design.streams.opening import as_stream, may_be_streamed
 from logitkit.design.streams.stream import is_dask
@@ -360,7 +360,7 @@ class Model:
         Past two classes, it is the most probable one. With `invalid="nan"`, rows that cannot be
         scored get NaN, in an array of objects or, on a device, of floats.
         """
-        strict = _is_strict(invalid)
+        strict = is_strict(invalid)
         finish = partial(prediction.labels, threshold, self.classes, self.positive, strict)
         return self._predicted("prediction", finish, data, offset, invalid, memory)
 
@@ -508,7 +508,7 @@ class Model:
         self, name: str, finish: Finish, data: Any, offset: Any, invalid: Invalid, memory: Memory,
         score: Score | None = None,
     ) -> Array:  # fmt: skip
-        strict, score = _is_strict(invalid), score or self._scores
+        strict, score = is_strict(invalid), score or self._scores
         is_plain = type(data) is np.ndarray and memory is None  # one row must not wait
         if is_plain or (stream := as_stream(data, memory, strict)) is None:
             z = score(data, offset, strict)
@@ -528,12 +528,6 @@ class Model:
 
     def _bar(self, data: Any) -> AbstractContextManager[None]:
         return bar_if(self._results.training.is_parted if data is None else may_be_streamed(data))
-
-
-def _is_strict(invalid: Invalid) -> bool:
-    if type(invalid) is not str or invalid != "error":
-        check_choice("invalid", invalid, ("error", "nan"))
-    return invalid == "error"
 
 
 def _frame(columns: dict[str, Any], note: str | None = None) -> pd.DataFrame:

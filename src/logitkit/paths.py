@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.api import fit, fit_design
-from logitkit.arguments import check_keyword, checked_call
+from logitkit.arguments import check_keyword, check_whole, checked_call
 from logitkit.design.design import Design
 from logitkit.design.encoding import Encoding
 from logitkit.design.limits import MAX_ALPHAS, check_memory
@@ -199,8 +199,7 @@ def cv(
     2
     """
     alphas = _checked_alphas(alphas)
-    if not (isinstance(seed, Integral) and seed >= 0):
-        raise InputError(f"seed must be a whole number, 0 or more, not {quoted(seed)}.")
+    check_whole("seed", seed, 0)
     with _working("cv", formula_or_X, data_or_y, keywords, progress, groups) as (design, options):
         parts = make_folds(design, folds, int(seed))
         grid, order = _grid(pose(design, options, penalised=True), options, alphas)

@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-from logitkit.arguments import check_choice, checked_call
+from logitkit.arguments import checked_call, is_strict
 from logitkit.design.file_options import FileOptions
 from logitkit.design.streams.opening import file_stream
 from logitkit.design.streams.stream import Stream
@@ -62,9 +62,8 @@ def read(
     >>> lk.fit("late ~ dep_delay", flights).n_used
     5000
     """
-    check_choice("invalid", invalid, ("error", "nan"))
     options = FileOptions(
         encoding, delimiter, decimal, sheet, header_row, bool(units_row), footer_rows,
-        strict=invalid == "error",
+        strict=is_strict(invalid),
     )  # fmt: skip
     return file_stream(path, options, memory, scheduler) or open_file(path, options)

@@ -8,7 +8,7 @@ import numpy as np
 from logitkit.arguments import check_choice, checked_alpha, checked_l1_ratio
 from logitkit.design.design import Design, Reading
 from logitkit.design.from_arrays import design_from_arrays
-from logitkit.design.response import Weighting
+from logitkit.design.response import Weighting, chosen_weights
 from logitkit.design.streams.budget import Budget
 from logitkit.design.streams.opening import as_stream, can_be_streamed
 from logitkit.design.streams.stream import is_streamed
@@ -22,12 +22,7 @@ def read_request(given: Mapping[str, Any], name: str = "fit") -> tuple[Design, O
     first = _only(name, given["formula_or_X"], given["formula"], given["X"])
     second = _only(name, given["data_or_y"], given["data"], given["y"])
     check_choice("missing", given["missing"], ("error", "drop"))
-    weights = given["weights"]
-    weighting: Weighting = "none" if weights is None else "frequency"
-    if given["sampling_weights"] is not None:
-        if weights is not None:
-            raise InputError("Give weights or sampling_weights, not both.")
-        weights, weighting = given["sampling_weights"], "sampling"
+    weights, weighting = chosen_weights(given["weights"], given["sampling_weights"])
     reading = Reading(
         given["positive"], weights, given["trials"], given["offset"], weighting, given["missing"],
         _flag("intercept", given["intercept"]), groups=given.get("groups", given["cluster"]),

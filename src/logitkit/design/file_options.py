@@ -1,9 +1,8 @@
 """What a user can say about a file that the file itself leaves open."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
-from logitkit.arguments import check_choice
+from logitkit.arguments import check_choice, check_whole
 from logitkit.errors import InputError, quoted
 
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -32,11 +31,8 @@ class FileOptions:
             ) from error
         check_choice("decimal", self.decimal, (".", ",", None))
         for name, least in (("header_row", 1), ("footer_rows", 0)):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-                raise InputError(
-                    f"{name} must be a whole number, {least} or more, not {quoted(value)}."
-                )
+            if (value := getattr(self, name)) is not None:
+                check_whole(name, value, least)
         if self.delimiter is not None:
             one = _NAMED_DELIMITERS.get(str(self.delimiter), str(self.delimiter))
             if len(one) != 1 or not one.isascii() or one in '"\r\n\0':

@@ -47,6 +47,15 @@ def observations(rows: Response | Rows, weighting: Weighting) -> tuple[Array, Ar
     return weights / np.maximum(sizes, 1.0), sizes
 
 
+def chosen_weights(weights: Any, sampling_weights: Any) -> tuple[Any, Weighting]:
+    """Whichever of the two the user gave."""
+    if sampling_weights is None:
+        return weights, "none" if weights is None else "frequency"
+    if weights is not None:
+        raise InputError("Give weights or sampling_weights, not both.")
+    return sampling_weights, "sampling"
+
+
 def check_weights(weights: Array | None, trials: Array | None, weighting: Weighting) -> None:
     for role, values in (("weights", weights), ("trials", trials)):
         if values is not None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from logitkit import extras
-from logitkit.errors import InputError, InputTypeError, quoted
+from logitkit.errors import InputTypeError
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
@@ -28,11 +27,6 @@ def check_plot(name: str, given: object, kind: Any, wanted: str, ax: object) -> 
         raise InputTypeError(f"plot.{name} takes {wanted}, not {type(given).__name__}.")
     if not (ax is None or isinstance(ax, Axes)):
         raise InputTypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
-
-
-def check_most(most: object) -> None:
-    if not (isinstance(most, Integral) and int(most) > 0):
-        raise InputError(f"most must be a whole number, 1 or more, not {quoted(most)}.")
 
 
 def prepared(ax: Axes | None, height: float = HEIGHT, grid: Literal["both", "x"] = "both") -> Axes:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from logitkit.arguments import checked_call
+from logitkit.arguments import check_whole, checked_call
 from logitkit.errors import ConvergenceError, InputError
 from logitkit.model import Model
 from logitkit.paths import CrossValidation, Path
@@ -39,7 +39,7 @@ def path(path: Path, ax: Axes | None = None, *, most: int = 10) -> Axes:
     [0.0, 0.686, 0.693]
     """
     canvas.check_plot("path", path, Path, "the result of logitkit.path", ax)
-    canvas.check_most(most)
+    check_whole("most", most, 1)
     from matplotlib.collections import LineCollection
 
     order = np.argsort(-path.alphas, kind="stable")

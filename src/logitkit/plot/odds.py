@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.arguments import checked_call
+from logitkit.arguments import check_whole, checked_call
 from logitkit.errors import InputError, InputTypeError, quoted, suggestion
 from logitkit.inference.results import Uncertainty
 from logitkit.model import Model
@@ -51,7 +51,7 @@ def odds_ratios(
     ['x0 (per 10)']
     """
     canvas.check_plot("odds_ratios", model, Model, "a fitted model", ax)
-    canvas.check_most(most)
+    check_whole("most", most, 1)
     names, first = model.terms, int(model._results.encoding.intercept)
     steps, found = _steps(per, names), model._results.uncertainty(level, None)
     if terms is None:

@@ -18,6 +18,7 @@ from logitkit.design.response import (
     Response,
     Weighting,
     check_counts,
+    chosen_weights,
     reweighted,
     trial_shares,
 )
@@ -199,13 +200,9 @@ def _reading(results: Results | Judged, given: Given, table: Table | None) -> Re
     def usual(name: str | None) -> str | None:
         return name if table is not None and name is not None and table.has(name) else None
 
-    if given.weights is not None and given.sampling_weights is not None:
-        raise InputError("Give weights or sampling_weights, not both.")
-    weights, weighting = usual(known.weights), fit.weighting
-    if given.weights is not None:
-        weights, weighting = given.weights, "frequency"
-    elif given.sampling_weights is not None:
-        weights, weighting = given.sampling_weights, "sampling"
+    weights, weighting = chosen_weights(given.weights, given.sampling_weights)
+    if weights is None:
+        weights, weighting = usual(known.weights), fit.weighting
     trials = usual(known.trials) if given.trials is None else given.trials
     if outcome.counts and trials is None:
         column = "" if known.trials is None else f"add the column {quoted(known.trials)}, or "

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, cast
 
 import numpy as np
 
 from logitkit import progress
-from logitkit.arguments import check_choice
+from logitkit.arguments import check_choice, check_whole, is_strict
 from logitkit.data.rows import add_each
 from logitkit.design.streams.opening import as_stream
 from logitkit.design.streams.stream import is_streamed
@@ -42,13 +42,12 @@ def evaluate(
 ) -> Evaluation:  # fmt: skip
     wald.quantile(level)
     check_choice("missing", given.missing, (None, "error", "drop"))
-    check_choice("invalid", given.invalid, ("error", "nan"))
+    strict = is_strict(given.invalid)
     if not all(isinstance(cost, Real) and 0 < cast(float, cost) < 1e300 for cost in costs):
         raise InputError(f"Costs must be numbers above 0, not {quoted(costs)}.")
     if given.data is None and any(value is not None for value in given[1:6]):
         raise InputError("y, weights, trials and offset belong to data, which was not given.")
-    if not (isinstance(seed, Integral) and int(seed) >= 0):
-        raise InputError(f"seed must be a whole number, 0 or more, not {quoted(seed)}.")
+    check_whole("seed", seed, 0)
     with np.errstate(all="ignore"):
         if folds is not None:
             if memory is not None or is_streamed(given.data):
@@ -59,7 +58,7 @@ def evaluate(
             scored = of_folds(results, given, folds, groups, int(seed))
         elif groups is not None:
             raise InputError("groups are for cross-validation. Give folds too.")
-        elif stream := as_stream(given.data, memory, given.invalid == "error"):
+        elif stream := as_stream(given.data, memory, strict):
             scored = of_data(results, given._replace(data=stream))
         elif given.data is None:
             scored = of_training_rows(results)
