@@ -80,7 +80,7 @@ class Model:
     """
 
     def __init__(self, results: Results, history: History | None = None) -> None:
-        fit, outcome = results.fit, results.outcome
+        fit = results.fit
         self._results, self._fit, self._encoding = results, fit, results.encoding
         self.history, self.firth = history, fit.firth
         self.coef = fit.coef.copy()
@@ -89,7 +89,7 @@ class Model:
         self.df_residual, self.n_used, self.n_missing = fit.df_residual, fit.n_used, fit.n_missing
         self.converged, self.steps = fit.converged, fit.steps
         self.alpha, self.l1_ratio = fit.alpha, fit.l1_ratio
-        self.positive = None if outcome.event is None else outcome.classes[outcome.event]
+        self.positive = results.outcome.positive
 
     @property
     def terms(self) -> list[str]:
@@ -106,7 +106,7 @@ class Model:
         """The terms left out because they repeat earlier ones or have a single level."""
         terms, encoding = self.terms, self._encoding
         single = encoding.single_level_factors() if isinstance(encoding, FormulaEncoding) else []
-        return [terms[alias.column] for alias in self._fit.aliases] + [f.name for f in single]
+        return [terms[column] for column in self._fit.dropped] + [f.name for f in single]
 
     @property
     def infinite(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.design.columns import Column, Levels, Numbers, positions
-from logitkit.design.expressions import Apply, IsIn, Learned, Node, Variable
+from logitkit.design.expressions import LOGICAL, Apply, IsIn, Learned, Node, Variable
 from logitkit.design.sample import Sample
 from logitkit.design.transforms import State
 from logitkit.errors import FormulaError, LogitkitError, first_line, listed, quoted
@@ -16,8 +16,6 @@ from logitkit.typedefs import Array
 # Several named columns, such as a spline's.
 type Basis = dict[str, Array]
 type Values = Numbers | Levels | Basis
-
-_LOGICAL = (np.logical_and, np.logical_or, np.logical_not)
 
 
 @dataclass
@@ -46,7 +44,7 @@ class Evaluator:
                 return self.columns[name]
             case Apply(function, arguments):
                 inputs = [self._numbers(argument) for argument in arguments]
-                if function in _LOGICAL and not all(
+                if function in LOGICAL and not all(
                     ((x == 0) | (x == 1) | np.isnan(x)).all() for x in inputs
                 ):
                     raise ValueError("&, | and ~ take conditions, as in (a > 0) & (b > 0).")

@@ -42,6 +42,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal,
     ast.Eq: np.equal, ast.NotEq: np.not_equal,
 }  # fmt: skip
+LOGICAL = (np.logical_and, np.logical_or, np.logical_not)
 _CONSTANTS = {"np.pi": np.pi, "np.e": np.e}
 _MAX_DEPTH = 100
 

@@ -56,13 +56,9 @@ class Pieces:
         """`X` is the design's, which has no rows."""
         centre, cells = self.typical_row * intercept, self.cells + self.n_rows * intercept
         as_rows = partial(
-            _rows, centre=centre, cells=cells, intercept=intercept, n_scores=n_scores,
+            Piece.rows, centre=centre, cells=cells, intercept=intercept, n_scores=n_scores,
             may_compile=may_compile,
         )  # fmt: skip
         rows = PartedRows(self.parts, as_rows, X, self.n_rows, cells, centre, intercept, n_scores)
         rows.compiled &= may_compile
         return rows
-
-
-def _rows(piece: Piece, **keywords: Any) -> Rows:
-    return piece.rows(**keywords)

@@ -25,6 +25,11 @@ class Outcome:
     event: Literal[0, 1] | None  # which of two is modelled
     counts: bool = False  # successes out of trials
 
+    @property
+    def positive(self) -> Label | None:
+        """The class that is modelled, if there are two."""
+        return None if self.event is None else self.classes[self.event]
+
 
 class Response(NamedTuple):
     y: Array

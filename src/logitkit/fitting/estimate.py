@@ -84,7 +84,7 @@ def _respects_bounds(problem: Problem, record: Fit) -> bool:
     unit = problem.unit
     assert unit is not None
     is_within = (unit.lower <= record.coef) & (record.coef <= unit.upper)
-    dropped = [alias.column for alias in record.aliases]
+    dropped = record.dropped
     is_within[..., dropped] = (unit.lower[dropped] <= 0) & (unit.upper[dropped] >= 0)
     is_reached = record.limit is not None or not record.separating
     return bool((unit.is_unbounded() | (is_within & is_reached)).all())

@@ -59,6 +59,11 @@ class Fit:
     prevalence: tuple[float, ...] = ()  # the `shares` that the intercept has been moved to
 
     @property
+    def dropped(self) -> list[int]:
+        """The aliased columns."""
+        return [alias.column for alias in self.aliases]
+
+    @property
     def rank(self) -> int:
         return int(self.coef.size - len(self.aliases) * (self.coef.size // self.coef.shape[-1]))
 

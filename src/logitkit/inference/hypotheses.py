@@ -36,8 +36,7 @@ class ChiSquared:
 def of_columns(fit: Fit, columns: list[int], combinations: Array | None = None) -> Array:
     """Combinations of some columns' coefficients, in each class. By default, those not dropped."""
     if combinations is None:
-        dropped = [alias.column for alias in fit.aliases]
-        combinations = np.eye(len(columns))[~np.isin(columns, dropped)]
+        combinations = np.eye(len(columns))[~np.isin(columns, fit.dropped)]
     placed = np.zeros((len(combinations), fit.coef.shape[-1]))
     placed[:, columns] = combinations
     return np.kron(np.eye(len(np.atleast_2d(fit.coef))), placed)
@@ -46,7 +45,7 @@ def of_columns(fit: Fit, columns: list[int], combinations: Array | None = None) 
 @np.errstate(over="ignore")  # an infinite statistic has a p-value of 0
 def wald_test(fit: Fit, root: Array, matrix: Array, values: Array, names: list[str]) -> ChiSquared:
     involved = matrix.any(axis=0)
-    dropped = np.isin(np.arange(len(names)) % fit.coef.shape[-1], [a.column for a in fit.aliases])
+    dropped = np.isin(np.arange(len(names)) % fit.coef.shape[-1], fit.dropped)
     if (involved & dropped).any():
         unknown = listed(np.array(names)[involved & dropped].tolist())
         raise InferenceError(f"{unknown} was dropped as aliased, so it has no coefficient to test.")

@@ -104,7 +104,7 @@ class Averages:
     def _is_dropped(self, changes: Sequence[Change]) -> bool:
         """An effect that only aliased columns could carry is unknown, not 0."""
         columns = np.concatenate([change.columns for change in changes])
-        return bool(np.isin(columns, [alias.column for alias in self._fit.aliases]).all())
+        return bool(np.isin(columns, self._fit.dropped).all())
 
     def _unknown(self) -> Average:
         k = self._n_classes

@@ -80,7 +80,7 @@ def idle_direction(fit: Fit, encoding: Encoding) -> Array:
     What it moves, the data do not decide. A term that is dropped whole is not part of the model,
     and adds nothing to it.
     """
-    dropped, direction = {alias.column for alias in fit.aliases}, np.zeros(fit.coef.shape[-1])
+    dropped, direction = set(fit.dropped), np.zeros(fit.coef.shape[-1])
     terms = encoding.columns_by_term().values() if dropped and not fit.alpha else ()
     partly = {j for columns in terms if not dropped.issuperset(columns) for j in columns}
     for i, alias in enumerate(fit.aliases):

@@ -159,12 +159,11 @@ def _check(contents: Contents) -> None:
     )
     shape = (len(shares) - (not fit.alpha), size) if shares else (size,)
     _require(fit.coef.shape == shape and size > 0, "there is not one coefficient per term")
-    dropped = [alias.column for alias in fit.aliases]
     is_finite = np.isfinite(np.atleast_2d(fit.coef)).all(axis=0)
     infinite = () if fit.limit is None else fit.separating
-    expected = sorted([*dropped, *infinite])
+    expected = sorted([*fit.dropped, *infinite])
     _require(np.flatnonzero(~is_finite).tolist() == expected, "a coefficient is not finite")
-    _require(bool(np.isnan(fit.coef[..., dropped]).all()), "a dropped term has a coefficient")
+    _require(bool(np.isnan(fit.coef[..., fit.dropped]).all()), "a dropped term has a coefficient")
     repeated = (column for alias in fit.aliases for column in alias.repeats)
     named = [*fit.separating, *fit.at_bounds, *repeated]
     _require(all(column in range(size) for column in named), "it refers to a term that it lacks")

@@ -44,8 +44,7 @@ def summarise(results: Results, method: str | None) -> Summary:
             f"Logistic regression for the probability of success ({outcome.name} out of the trials)"
         )
     else:
-        event = outcome.classes[outcome.event]
-        title = f"Logistic regression for the probability that {outcome.name} = {event}"
+        title = f"Logistic regression for the probability that {outcome.name} = {outcome.positive}"
     columns = coefficient_columns(*(own[shown_rows] for own in (fit.coef.ravel(), se, z, bounds)))
     header = [
         "term" if fit.coef.ndim == 1 else "class: term",
@@ -61,7 +60,7 @@ def summarise(results: Results, method: str | None) -> Summary:
     cells = [labels] + [
         shown_as(show, column) for show, column in zip(formats, columns.values(), strict=True)
     ]
-    dropped = {alias.column for alias in fit.aliases}
+    dropped = set(fit.dropped)
     cells[1] = [
         {"inf": "+inf", "": "dropped" if j in dropped else "undetermined"}.get(cell, cell)
         for cell, j in zip(cells[1], places.tolist(), strict=True)

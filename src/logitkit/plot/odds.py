@@ -96,7 +96,7 @@ def draw_ratios(
         _draw(ax, canvas.dodged(len(shown), k, n_classes), coef[k], bounds[k], low, high, f"C{k}")
         for k in range(n_classes)
     ]
-    dropped = {alias.column for alias in model._results.fit.aliases}
+    dropped = set(model._results.fit.dropped)
     for row in np.flatnonzero(np.isnan(coef).all(axis=0)).tolist():
         word = "dropped" if shown[row] in dropped else "undetermined"
         ax.text(

@@ -76,7 +76,7 @@ def ratios(model: Model, found: Uncertainty, terms: list[Term]) -> Ratios:
 def _rows(model: Model, found: Uncertainty, terms: list[Term]) -> list[Row]:
     coef, results = np.atleast_2d(model.coef), model._results
     prefixes = [f"[{own}] " for own in results.coefficient_classes()] if len(coef) > 1 else [""]
-    dropped, p_values = {alias.column for alias in results.fit.aliases}, wald.p_values(found.z)
+    dropped, p_values = set(results.fit.dropped), wald.p_values(found.z)
     rows = []
     for term in terms:
         for k, prefix in enumerate(prefixes):

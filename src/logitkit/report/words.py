@@ -41,9 +41,7 @@ def event(outcome: Outcome, label: object = None) -> Markup:
     """What a probability is the probability of: `label`, or else the modelled class."""
     if outcome.counts:
         return text("a success in {}", name(outcome.name))
-    if label is None and outcome.event is not None:
-        label = outcome.classes[outcome.event]
-    return name(f"{outcome.name} = {label}")
+    return name(f"{outcome.name} = {outcome.positive if label is None else label}")
 
 
 def percent(share: float) -> str:

@@ -83,9 +83,8 @@ def _measured(
         "n_missing": rows.n_missing, "costs": costs, "level": level,
         "weighting": rows.weighting if moved is None else "sampling",
     }  # fmt: skip
-    if outcome.event is not None:
-        label = outcome.classes[outcome.event]
-        return _of_event(rows, partial(_cases, factors), label, common)[0]
+    if outcome.positive is not None:
+        return _of_event(rows, partial(_cases, factors), outcome.positive, common)[0]
 
     by_class, influences, totals = {}, [], totals * factors
     for k, label in enumerate(outcome.classes):

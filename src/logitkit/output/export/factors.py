@@ -7,14 +7,21 @@ import numpy as np
 
 from logitkit.design.columns import BOOLEAN_WORDS, positions
 from logitkit.design.encoding import Factor, FormulaEncoding
-from logitkit.design.expressions import Apply, IsIn, Learned, Node, Variable, parse_expression
+from logitkit.design.expressions import (
+    LOGICAL,
+    Apply,
+    IsIn,
+    Learned,
+    Node,
+    Variable,
+    parse_expression,
+)
 from logitkit.design.transforms import BSpline, NaturalSpline, Polynomial
 from logitkit.output.export.bases import Columns, Spline, polynomial
 from logitkit.output.export.functions import call
 from logitkit.output.export.graph import Keys, Op, as_op, case
 from logitkit.typedefs import Label
 
-_LOGICAL = (np.logical_and, np.logical_or, np.logical_not)
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
@@ -65,7 +72,7 @@ class Factors:
             case Variable(name):
                 return self.inputs[name]
             case Apply(function, arguments):
-                inner = self._condition if function in _LOGICAL else self._number
+                inner = self._condition if function in LOGICAL else self._number
                 return call(function, [inner(argument, factor) for argument in arguments])
             case IsIn(argument, wanted):
                 return self._is_in(self._number(argument, factor), wanted)
@@ -77,7 +84,7 @@ class Factors:
 
     def _condition(self, node: Node, factor: Factor) -> Op:
         x = self._number(node, factor)
-        if isinstance(node, IsIn) or getattr(node, "function", None) in _LOGICAL + _COMPARISONS:
+        if isinstance(node, IsIn) or getattr(node, "function", None) in LOGICAL + _COMPARISONS:
             return x
         return case((x.equals(1), 1), (x.equals(0), 0))
 

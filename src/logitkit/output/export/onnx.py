@@ -64,7 +64,7 @@ def to_onnx(results: Results) -> ModelProto:
     )  # fmt: skip
     described = {"classes": json.dumps(outcome.classes)}
     if outcome.event is not None:
-        described["positive"] = json.dumps(outcome.classes[outcome.event])
+        described["positive"] = json.dumps(outcome.positive)
     helper.set_model_props(proto, described)
     return proto
 
