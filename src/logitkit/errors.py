@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -149,6 +149,11 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
     return f" Did you mean {quoted(by_folded[close[0]])}?" if close else ""
+
+
+def reworded(message: str, advice: Mapping[str, str]) -> str:
+    """With each piece of advice as another door spells it. Of two that overlap, the first wins."""
+    return re.sub("|".join(map(re.escape, advice)), lambda found: advice[found[0]], message)
 
 
 def first_line(error: BaseException) -> str:

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 
+from logitkit.errors import reworded
 from logitkit.output.text import printable
 
 # Advice in the library's messages, as it is typed on the command line.
@@ -44,8 +45,5 @@ def _as_flag(found: re.Match[str]) -> str:
 
 
 def say(message: str) -> None:
-    message = _READ_OPTION.sub(_as_flag, message)
-    message = re.sub(
-        "|".join(map(re.escape, _AS_FLAGS)), lambda found: _AS_FLAGS[found[0]], message
-    )
+    message = reworded(_READ_OPTION.sub(_as_flag, message), _AS_FLAGS)
     print(printable(message.strip()), file=sys.stderr, flush=True)

@@ -26,7 +26,15 @@ from logitkit.design.scoring import scores
 from logitkit.design.streams.stream import is_dask, is_streamed
 from logitkit.design.tables import per_row_numbers
 from logitkit.devices import is_device_array, namespace, rows_first, to_host
-from logitkit.errors import IN_PARTS, InputError, InputTypeError, LogitkitError, listed, quoted
+from logitkit.errors import (
+    IN_PARTS,
+    InputError,
+    InputTypeError,
+    LogitkitError,
+    listed,
+    quoted,
+    reworded,
+)
 from logitkit.family import log_probabilities, probabilities
 from logitkit.family.binomial import both_sides, log_sigmoid
 from logitkit.fitting.options import Options
@@ -284,8 +292,7 @@ def in_this_door() -> Iterator[None]:
     try:
         yield
     except LogitkitError as error:
-        for advice, own in _ADVICE.items():
-            error.args = (str(error).replace(advice, own),)
+        error.args = (reworded(str(error), _ADVICE),)
         raise
     except ValueError as error:
         raise InputError(str(error)) from error
