@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -214,7 +214,7 @@ def _read_carefully(
     chunks: list[list[Any]] = [[] for _ in range(width)]
     with _lines(path, options, stretch) as lines:
         source = rows(read_records(lines, head.delimiter, lines_before + 1))
-        while batch := list(islice(source, _BATCH_ROWS)):
+        for batch in batched(source, _BATCH_ROWS, strict=False):
             for own, cells in zip(chunks, zip(*batch, strict=True), strict=True):
                 own.append(pa.array([cell or None for cell in cells], pa.string()))
     table = pa.table([pa.chunked_array(own, pa.string()) for own in chunks], names=header.cells)

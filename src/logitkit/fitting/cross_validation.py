@@ -30,10 +30,8 @@ def held_out_losses(design: Design, options: Options, alphas: Array, folds: list
         problem = training_problem(design, options, fold.training)
         coefs = trace(problem, options, alphas)
         per_chunk = max(_CHUNK_CELLS // (problem.rows.n_columns * problem.rows.n_scores), 1)
-        losses = []
-        while chunk := list(itertools.islice(coefs, per_chunk)):
-            losses.append(summed_losses(problem, np.array(chunk), fold.held_out))
-        return np.concatenate(losses)
+        chunks = itertools.batched(coefs, per_chunk, strict=False)
+        return np.concatenate([summed_losses(problem, np.array(c), fold.held_out) for c in chunks])
 
     return np.array(list(each_fold(design, of_fold, folds)))
 

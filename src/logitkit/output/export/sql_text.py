@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import batched
 
 from logitkit.output.export.dialects import Dialect
 from logitkit.output.export.graph import Keys, Op
@@ -113,5 +114,5 @@ class SqlText:
 def chain(operator: str, parts: list[str]) -> str:
     """Joins any number of parts, in groups that keep the tree shallow."""
     while len(parts) > _CHAIN:
-        parts = [f"({operator.join(parts[i : i + _CHAIN])})" for i in range(0, len(parts), _CHAIN)]
+        parts = [f"({operator.join(group)})" for group in batched(parts, _CHAIN, strict=False)]
     return operator.join(parts)
