@@ -1,9 +1,8 @@
 """`logitkit export`."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -11,14 +10,9 @@ import logitkit as lk
 from logitkit.cli.options import ModelFile, check_output
 
 
-class Target(StrEnum):
-    sql = "sql"
-    onnx = "onnx"
-
-
 def export(
     model_file: ModelFile,
-    to: Annotated[Target, Option(help="The format.")],
+    to: Annotated[Literal["sql", "onnx"], Option(help="The format.")],
     dialect: Annotated[
         str | None, Option(metavar="NAME", help="duckdb (the default), sqlite or postgres.")
     ] = None,
@@ -34,13 +28,13 @@ def export(
     """Write the model as SQL or ONNX, to score rows without logitkit."""
     from logitkit.output.atomic import replacing
 
-    if to is Target.onnx and (dialect is not None or table is not None):
+    if to == "onnx" and (dialect is not None or table is not None):
         raise lk.InputError("--dialect and --table go with --to sql.")
-    if to is Target.onnx and output is None:
+    if to == "onnx" and output is None:
         raise lk.InputError("An ONNX model is binary: name its file, as in -o model.onnx.")
     check_output(output, model_file)
     model = lk.load(model_file)
-    if to is Target.onnx:
+    if to == "onnx":
         content = model.to_onnx().SerializeToString()
     else:
         # Bytes, because a level must not change with the terminal's encoding.

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -16,27 +15,10 @@ from logitkit.cli.record import Findings
 from logitkit.errors import counted, listed, quoted
 from logitkit.output.progress_line import showing_progress
 
-
-class Solver(StrEnum):
-    auto = "auto"
-    gd = "gd"
-
-
-class Cov(StrEnum):
-    HC0 = "HC0"
-    HC1 = "HC1"
-    HC3 = "HC3"
-    cluster = "cluster"
-
-
-class Interval(StrEnum):
-    wald = "wald"
-    profile = "profile"
-
-
-class TermTest(StrEnum):
-    lr = "lr"
-    wald = "wald"
+Solver = Literal["auto", "gd"]
+Cov = Literal["HC0", "HC1", "HC3", "cluster"]
+Interval = Literal["wald", "profile"]
+TermTest = Literal["lr", "wald"]
 
 
 def fit(
@@ -57,9 +39,7 @@ def fit(
             metavar="VALUE", help="The outcome that is the event. Default: the later of the two."
         ),
     ] = None,
-    missing: Annotated[
-        Missing, Option(help="Refuse rows with gaps, or leave them out.")
-    ] = Missing.error,
+    missing: Annotated[Missing, Option(help="Refuse rows with gaps, or leave them out.")] = "error",
     weights: Annotated[str | None, column("How often each row occurred.")] = None,
     sampling_weights: Annotated[
         str | None, column("Survey weights; gives sandwich errors.")
@@ -102,7 +82,7 @@ def fit(
         Option(metavar="TERM=LOW:HIGH", help="Either side may be empty. May be repeated."),
     ] = None,
     standardize: Annotated[bool, Option(help="Penalise columns scaled to unit spread.")] = True,
-    solver: Annotated[Solver, Option(help="gd is gradient descent.")] = Solver.auto,
+    solver: Annotated[Solver, Option(help="gd is gradient descent.")] = "auto",
     learning_rate: Annotated[
         float | None, Option(help="For gd. Default: one that must converge, on rescaled columns.")
     ] = None,
@@ -120,7 +100,7 @@ def fit(
       y ~ bs(a, df=4)    a spline           y ~ `a b`    a name with spaces
     """
     descent = None
-    if solver is Solver.gd:
+    if solver == "gd":
         descent = lk.GradientDescent(
             learning_rate, lk.GradientDescent.steps if steps is None else steps
         )
@@ -134,17 +114,17 @@ def fit(
         raise lk.InputError("--folds, --groups and --seed need --cv.")
     if alpha is None and not cv and (l1_ratio is not None or penalty_factor):
         raise lk.InputError("--l1-ratio and --penalty-factor need --alpha or --cv.")
-    if (cv or alpha) and (firth or cov or cluster is not None or drop1 or ci is Interval.profile):
+    if (cv or alpha) and (firth or cov or cluster is not None or drop1 or ci == "profile"):
         raise lk.InputError(
             "A penalised model has no classical errors or p-values, so --alpha and --cv do not go "
             "with --firth, --cov, --cluster, --ci profile or --drop1."
         )
-    if cov is not None and (cov is Cov.cluster) != (cluster is not None):
+    if cov is not None and (cov == "cluster") != (cluster is not None):
         raise lk.InputError("Give either --cov HC0, HC1 or HC3, or else --cluster with a column.")
     if test is not None and not drop1:
         raise lk.InputError("--test needs --drop1.")
     keywords: dict[str, Any] = {
-        "positive": positive, "missing": missing.value, "weights": weights, "trials": trials,
+        "positive": positive, "missing": missing, "weights": weights, "trials": trials,
         "sampling_weights": sampling_weights, "offset": offset, "standardize": standardize,
         "l1_ratio": 1.0 if l1_ratio is None else l1_ratio, "solver": descent,
         "penalty_factor": _by_term(penalty_factor, "TERM=FACTOR", float),
@@ -162,13 +142,13 @@ def fit(
                 formula, rows, alpha=alpha or 0.0, firth=firth, cluster=cluster, **keywords
             )
         if cov is not None and cluster is None:
-            model = model.with_cov(cov.value)
+            model = model.with_cov(cov)
         if shares is not None:
             model = model.with_prevalence(shares)
             chosen = chosen and replace(chosen, model=model)
         findings = Findings(
-            model, cast(Any, ci and ci.value), chosen, model.margins() if margins else None,
-            model.drop1(cast(Any, test and test.value)) if drop1 else None,
+            model, ci, chosen, model.margins() if margins else None,
+            model.drop1(test) if drop1 else None,
         )  # fmt: skip
         shown = findings.as_json() if as_json else findings.as_text()
         if output is not None:

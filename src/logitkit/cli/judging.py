@@ -25,7 +25,7 @@ class Judging:
         Missing | None, Option(help="Rows with gaps. Default: drop if the fit dropped any.")
     ] = None
     invalid: Annotated[Invalid, Option(help="nan leaves out every row that cannot be scored.")] = (
-        Invalid.error
+        "error"
     )
     outcome: Annotated[str | None, column("The outcome, if not named as in the fit.")] = None
     weights: Annotated[str | None, column("How often each row occurred.")] = None

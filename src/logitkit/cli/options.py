@@ -1,8 +1,7 @@
 """Options and checks that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -10,16 +9,8 @@ import logitkit as lk
 from logitkit.arguments import as_path
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL.json", help="A model saved by fit.")]
-
-
-class Missing(StrEnum):
-    error = "error"
-    drop = "drop"
-
-
-class Invalid(StrEnum):
-    error = "error"
-    nan = "nan"
+Missing = Literal["error", "drop"]
+Invalid = Literal["error", "nan"]
 
 
 def column(description: str) -> Any:

@@ -31,7 +31,7 @@ def predict(
     invalid: Annotated[
         Invalid,
         Option(help="A gap, an unseen level or a bad line: stop, or leave its results empty."),
-    ] = Invalid.error,
+    ] = "error",
     offset: Annotated[str | None, column("The offset, if not named as in the fit.")] = None,
     prefix: Annotated[str, Option(metavar="TEXT", help="Put before the new columns' names.")] = "",
     verbatim: Annotated[
@@ -50,7 +50,7 @@ def predict(
 
         if output is not None:
             check_writable(output)
-        strict = invalid is Invalid.error
+        strict = invalid == "error"
         scoring = Scoring.of(lk.load(model_file)._results, threshold, offset, strict, prefix)
         n_rows, n_unscored, n_marked = write_scored(data.open(strict), scoring, output, verbatim)
     if n_unscored:
