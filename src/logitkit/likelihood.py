@@ -45,7 +45,7 @@ class Objective:
 
     def hessian(self, theta: Any) -> Array:
         """Σ h (1 - h) x xᵀ."""
-        check_memory(len(self.terms) ** 2, "The entries of this Hessian")
+        check_memory(len(self.terms) ** 2, "The entries of this Hessian", copies=3)
         hessian: Array = self._at(theta, hessian=True).hessian
         return hessian
 

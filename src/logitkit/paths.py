@@ -241,6 +241,8 @@ def _working(
 def _grid(problem: Problem, options: Options, alphas: int | Array) -> tuple[Array, Array]:
     """The alphas, and the order in which they are fitted."""
     grid = default_alphas(problem, options, alphas) if isinstance(alphas, int) else alphas
+    if not grid.all():  # an alpha of 0 is fitted last, but must be refused first
+        pose(problem.design, options, penalised=False)
     return grid, np.argsort(-grid, kind="stable")
 
 

@@ -193,6 +193,11 @@ class Rows:
         )
         return self.like(X=copy, centre=np.zeros_like(self.centre))
 
+    def batch_height(self) -> int:
+        """The rows in a batch, of which all have about as many."""
+        first = self._tasks[0][0] if self._only is None else self._only.rows
+        return int(first.stop - first.start)
+
     def spans(self) -> list[slice]:
         """The rows of each task."""
         if self._only is not None:

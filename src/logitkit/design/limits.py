@@ -2,6 +2,7 @@
 
 import os
 
+from logitkit.design.streams.budget import available_bytes
 from logitkit.errors import InputError, TooLargeError
 
 # Coefficients, over all classes. Without a penalty the whole Hessian must be factored.
@@ -16,6 +17,7 @@ MAX_EXPRESSION_CHARACTERS = 2_000
 MAX_INTERACTION_ORDER = 8
 MAX_BASIS_COLUMNS = 100
 MAX_CONTRAST_LEVELS = 2000
+_SURELY_FITS = 200_000_000  # bytes; asking what is free would cost a small fit more than its work
 
 
 def check_size(n_coefficients: int, penalised: bool, cause: str = "") -> None:
@@ -27,11 +29,14 @@ def check_size(n_coefficients: int, penalised: bool, cause: str = "") -> None:
         raise InputError(f"{message}{way_on}. {cause}".strip())
 
 
-def check_memory(n_values: int, what: str) -> None:
-    """`what` is the plural subject of the message."""
-    if hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if 8 * n_values > memory / 3:
-            raise TooLargeError(
-                f"{what} need {8e-9 * n_values:.1f} GB, over a third of this machine's memory."
-            )
+def check_memory(n_values: int, what: str, copies: int = 1, way_on: str = "") -> None:
+    """`what` is the plural subject of the message. The work holds `copies` of them at once."""
+    size, fault = 8 * n_values, ""
+    if hasattr(os, "sysconf") and 3 * size > os.sysconf("SC_PAGE_SIZE") * os.sysconf(
+        "SC_PHYS_PAGES"
+    ):
+        fault = f"{size / 1e9:.1f} GB, over a third of this machine's memory"
+    elif copies * size > _SURELY_FITS and copies * size > (free := available_bytes()):
+        fault = f"{copies * size / 1e9:.1f} GB, but only {free / 1e9:.1f} GB is free"
+    if fault:
+        raise TooLargeError(f"{what} need {fault}. {way_on}".strip())

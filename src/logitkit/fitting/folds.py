@@ -1,12 +1,14 @@
 """Divides the rows into folds, and gives each fold's training and held-out parts."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.design.design import Design
+from logitkit.design.limits import check_memory
 from logitkit.design.response import Response
 from logitkit.errors import InputError, counted, first_line, quoted
 from logitkit.typedefs import Array
@@ -27,6 +29,7 @@ class Fold(NamedTuple):
 def make_folds(design: Design, folds: Any, seed: int) -> list[Fold]:
     """`folds` is a number, a scikit-learn splitter, or pairs of training and held-out rows."""
     response, groups = design.response, design.groups
+    check_fold_count(folds, response.y, groups)
     if isinstance(folds, Integral) and not isinstance(folds, bool):
         if folds < 2:
             raise InputError(f"folds must be 2 or more, not {quoted(folds)}.")
@@ -54,6 +57,14 @@ def make_folds(design: Design, folds: Any, seed: int) -> list[Fold]:
     if not made:
         raise InputError("folds gives no folds.")
     return made
+
+
+def check_fold_count(folds: Any, y: Array, groups: Any) -> None:
+    """Each fold has two weights for every row, so leaving one out takes the square of the rows."""
+    count = min(int(folds), len(y)) if isinstance(folds, Integral) else 0
+    with suppress(AttributeError, TypeError, ValueError):  # splitting says what is wrong
+        count = folds.get_n_splits(y, y, groups)
+    check_memory(2 * int(count) * len(y), f"The weights of {count:,} folds", 1, "Use fewer.")
 
 
 def _of_rows(response: Response, training: Any, held_out: Any) -> Fold:

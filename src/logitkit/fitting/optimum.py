@@ -13,6 +13,7 @@ from logitkit.errors import ConvergenceError, NonFiniteError
 from logitkit.family import Multinomial
 from logitkit.fitting.aliasing import Rank, column_rank, find_rank, identified
 from logitkit.fitting.methods import LARGE_HESSIAN, NEWTON_STEPS, attempt, needs_products
+from logitkit.fitting.room import check_class_blocks
 from logitkit.fitting.separation import Recession, Separation, complete_separation, find_separation
 from logitkit.loss import Loss
 from logitkit.matrix.cholesky import Cholesky
@@ -61,6 +62,8 @@ def find_optimum(
             return separated
     if loss.ridge is None:
         check_size(size, penalised=False)
+    elif rows.n_scores > 1 and size > LARGE_HESSIAN and not needs_products(loss):
+        check_class_blocks(rows)
     solution = attempt(loss, start, n_if_null)
     if solution.status is Status.NOT_FINITE:
         raise NonFiniteError
@@ -145,7 +148,7 @@ def _at_the_limit(loss: Loss, rank: Rank, recession: Recession, coef: Array) -> 
 def settled(optimum: Optimum) -> Optimum:
     """Goes on from where complete separation was proved, until the rows have next to no loss."""
     loss, solution = optimum.loss, optimum.solution
-    if solution.loss < NO_ROW_WRONG:
+    if solution.loss < NO_ROW_WRONG or len(solution.theta) > MAX_UNPENALISED:
         return optimum
     states = newton(loss, loss.evaluate(solution.theta, hessian=True), persist=True)
     for before, state in itertools.islice(itertools.pairwise(states), NEWTON_STEPS):
@@ -166,6 +169,8 @@ def _if_completely_separated(loss: Loss) -> Optimum | None:
     faint = replace(loss, ridge=ridge, family=family)
     start = faint.coded(np.zeros((rows.n_scores, rows.n_columns)).squeeze())
     by_class = rows.n_scores > 1 and not needs_products(faint)
+    if by_class:
+        check_class_blocks(rows)
     states = newton_cg(faint, start, lambda value: value, by_class)
     for steps, state in enumerate(itertools.islice(states, NEWTON_STEPS)):
         coef = faint.centred(state.theta)

@@ -7,16 +7,16 @@ import numpy as np
 
 from logitkit.data.device_rows import rows_for
 from logitkit.data.rows import SMALL_CELLS, Rows, typical_row
-from logitkit.data.threads import thread_count
 from logitkit.design.design import Design
 from logitkit.design.limits import check_size
 from logitkit.design.term_settings import read_bounds, read_penalty_factors
-from logitkit.errors import ConvergenceError, NonFiniteError, TooLargeError
+from logitkit.errors import ConvergenceError, NonFiniteError
 from logitkit.family import BINOMIAL, Multinomial, binomial
 from logitkit.fitting.aliasing import aliases
 from logitkit.fitting.optimum import Optimum, find_optimum
 from logitkit.fitting.options import Options
 from logitkit.fitting.record import Alias
+from logitkit.fitting.room import check_budget, check_coefficients, check_hessian
 from logitkit.fitting.row_space import RowSpace, suits_row_space
 from logitkit.loss import Loss
 from logitkit.matrix import Matrix, is_sparse
@@ -28,7 +28,6 @@ from logitkit.typedefs import Array
 # So that a coefficient whose gradient equals its penalty, but for rounding, is exactly zero.
 _TIES_TO_ZERO = 1 + 1e-12
 _CONVERTED_CELLS, _NARROW = 6_000_000, 100
-_LEAST_SPARE_BYTES = 100_000_000
 
 
 class Problem(NamedTuple):
@@ -90,9 +89,11 @@ def pose(design: Design, options: Options, penalised: bool) -> Problem:
     size = n_terms * max(n_scores - (not penalised), 1)
     check_size(size, penalised or options.allow_separation, design.size_cause)
     if design.pieces and not penalised:
-        _check_budget(size, design.pieces.parts.spare_bytes, design.size_cause)
+        check_budget(size, design.pieces.parts.spare_bytes, design.size_cause)
     if not penalised and options.bounds is None and options.penalty_factor is None:
-        return _posed(design, X, None)
+        problem = _posed(design, X, None)
+        check_hessian(problem.rows, size)
+        return problem
     factors = read_penalty_factors(options.penalty_factor, design)
     bounds, columns = read_bounds(options.bounds, design), None
     if penalised and is_sparse(X) and not design.pieces and 4 * X.shape[1] > X.size:
@@ -103,17 +104,12 @@ def pose(design: Design, options: Options, penalised: bool) -> Problem:
             columns = np.flatnonzero(needed)
             X = X.columns(columns[int(intercept) :] - intercept)
             factors, bounds = factors[columns], bounds[:, columns]
-    return _with_penalty(_posed(design, X, columns), options, factors, bounds, penalised)
-
-
-def _check_budget(n_coefficients: int, spare_bytes: int, cause: str) -> None:
-    """Each thread adds up a Hessian of its own, and a few more wait or are being factored."""
-    needed = 8 * n_coefficients**2 * (2 * thread_count() + 4)
-    if needed > max(spare_bytes, _LEAST_SPARE_BYTES):
-        raise TooLargeError(
-            f"Fitting {n_coefficients:,} coefficients needs {needed / 1e9:.1f} GB beside the rows. "
-            f"Raise the memory budget, or use a penalty (alpha=0.01, l1_ratio=0). {cause}".strip()
-        )
+    problem = _posed(design, X, columns)
+    if penalised:
+        check_coefficients(problem.rows)
+    else:
+        check_hessian(problem.rows, size)
+    return _with_penalty(problem, options, factors, bounds, penalised)
 
 
 def _posed(design: Design, X: Matrix, columns: Array | None) -> Problem:

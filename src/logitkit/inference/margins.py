@@ -15,6 +15,7 @@ from logitkit.data.device_rows import rows_for
 from logitkit.data.rows import Batch, add_each
 from logitkit.design.columns import Column
 from logitkit.design.encoding import Encoding, FormulaEncoding
+from logitkit.design.limits import check_memory
 from logitkit.design.varying import Change, Slope, Varying
 from logitkit.family.binomial import sigmoid
 from logitkit.family.multinomial import softmax
@@ -37,7 +38,11 @@ class Averages:
         self, fit: Fit, encoding: Encoding, X: Matrix, columns: dict[str, Column] | None,
         shares: Array, offset: Array | None, root: Array | None,
     ) -> None:  # fmt: skip
-        """`shares` are of all rows' weight. Without a `root` of the covariance, errors are NaN."""
+        """`shares` are of all rows' weight.
+
+        Without a `root` of the covariance, errors are NaN and gradients are empty: those of a wide
+        model with many classes would not fit in memory.
+        """
         self._fit, self._encoding, self._coef = fit, encoding, fit.scoring_coef()
         self._n_classes = len(np.atleast_2d(self._coef))
         self._root = None if root is None else by_class(fit, root).reshape(len(root), -1)
@@ -70,8 +75,10 @@ class Averages:
         def sums(batch: Batch) -> tuple[Any, ...]:
             X = Patched(batch.X, change.columns, as_block(change.values[batch.rows], False))
             h, rest = self._probabilities(batch._replace(X=X))  # type: ignore[arg-type]
-            gradients = X.transposed_product(batch.weighted(_by_row(_curvatures(h, rest))))
-            gradients = gradients.reshape(len(h), -1)
+            gradients = np.empty((len(h), 0))
+            if self._root is not None:
+                gradients = X.transposed_product(batch.weighted(_by_row(_curvatures(h, rest))))
+                gradients = gradients.reshape(len(h), -1)
             if self._fit.limit is not None:  # a row that the change takes to a limit has no error
                 now, before = _limits(h, rest), _limits(*self._probabilities(batch))
                 gradients[batch.weighted(now * (now != before)).any(axis=1)] = math.nan
@@ -107,8 +114,8 @@ class Averages:
         return bool(np.isin(columns, self._fit.dropped).all())
 
     def _unknown(self) -> Average:
-        k = self._n_classes
-        return Average(np.full(k, math.nan), np.full((k, self._coef.size), math.nan))
+        k, width = self._n_classes, 0 if self._root is None else self._coef.size
+        return Average(np.full(k, math.nan), np.full((k, width), math.nan))
 
     def _slope(self, parts: Sequence[Change]) -> Average:
         coef, limit = np.atleast_2d(self._coef), self._fit.limit
@@ -117,10 +124,11 @@ class Averages:
             blocks = [(part.columns, as_block(part.values[batch.rows], False)) for part in parts]
             slopes = sum(D.product(coef[:, columns]) for columns, D in blocks)
             h, rest = self._probabilities(batch)
-            values, gradients = _moved_by(batch, h, rest, np.asarray(slopes))
-            curvatures = batch.weighted(_by_row(_curvatures(h, rest)))
-            for columns, D in blocks:
-                gradients[:, columns] += D.transposed_product(curvatures)
+            values, gradients = self._moved_by(batch, h, rest, np.asarray(slopes))
+            if self._root is not None:
+                curvatures = batch.weighted(_by_row(_curvatures(h, rest)))
+                for columns, D in blocks:
+                    gradients[:, columns] += D.transposed_product(curvatures)
 
             def pulled(direction: Array) -> tuple[Any, Any]:
                 pulls = [pull_of(D, direction[..., columns]) for columns, D in blocks]
@@ -141,10 +149,12 @@ class Averages:
     def _of_columns(self) -> tuple[Array, Array]:
         """A column's slope is its coefficient, so one pass for each class serves all columns."""
         k, skip = self._n_classes, int(self._encoding.intercept)
+        if self._root is not None:
+            check_memory(k * k * self._coef.size, f"The errors of {k:,} classes' effects", 4)
 
         def sums(batch: Batch) -> tuple[Any, ...]:
             h, rest = self._probabilities(batch)
-            each = [_moved_by(batch, h, rest, unit[:, None]) for unit in np.eye(k)]
+            each = [self._moved_by(batch, h, rest, unit[:, None]) for unit in np.eye(k)]
             return np.array([values for values, _ in each]), np.array([g for _, g in each])
 
         per_unit, gradients = self.rows.reduce(sums, add_each)
@@ -160,6 +170,15 @@ class Averages:
         effects[unknown] = spreads[unknown] = math.nan
         return effects, spreads
 
+    def _moved_by(self, batch: Batch, h: Array, rest: Array, slopes: Array) -> tuple[Array, Array]:
+        """The sums of dh, where scores move by `slopes`; and their gradients through the scores."""
+        relative = slopes - (h * slopes).sum(axis=0)
+        moves, gradients = h * relative, np.empty((len(h), 0))
+        if self._root is not None:
+            in_scores = _curvatures(h, rest) * relative[:, None] - h[:, None] * moves
+            gradients = batch.X.transposed_product(batch.weighted(_by_row(in_scores)))
+        return batch.weighted(moves).sum(axis=-1), gradients
+
     def _probabilities(self, batch: Batch) -> tuple[Array, Array]:
         """h, and 1 - h."""
         z = scores_of(self._fit, batch.X, self._coef)
@@ -168,15 +187,6 @@ class Averages:
             return h, (1 - np.eye(len(h))) @ h
         z = z[None] if batch.offset is None else z[None] + batch.offset
         return sigmoid(z), sigmoid(-z)
-
-
-def _moved_by(batch: Batch, h: Array, rest: Array, slopes: Array) -> tuple[Array, Array]:
-    """The sums of dh, where scores move by `slopes`; and their gradients through the scores."""
-    relative = slopes - (h * slopes).sum(axis=0)
-    moves = h * relative
-    in_scores = _curvatures(h, rest) * relative[:, None] - h[:, None] * moves
-    gradients = batch.X.transposed_product(batch.weighted(_by_row(in_scores)))
-    return batch.weighted(moves).sum(axis=-1), gradients
 
 
 def _curvatures(h: Array, rest: Array) -> Array:

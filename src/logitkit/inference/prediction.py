@@ -22,6 +22,7 @@ from logitkit.matrix import Block
 from logitkit.matrix.blocks import row_forms
 from logitkit.typedefs import Array, Label
 
+_PIECE_CELLS = 10_000_000
 # From data, its offset and whether to be strict: scores, with the rows as their last axis.
 type Score = Callable[[Any, Any, bool], Array]
 type Finish = Callable[[Array], Array]  # from scores to what the user asked for
@@ -103,6 +104,14 @@ def scores_and_errors(
     coef, root = fit.scoring_coef(), by_class(fit, root)
     idle = idle_direction(fit, encoding)
 
+    def in_pieces(X: Block) -> Array:
+        """Each row has a covariance between its classes."""
+        if len(X) <= (height := _PIECE_CELLS // len(np.atleast_2d(coef)) ** 2):
+            return log_odds_and_errors(X)
+        pieces = [log_odds_and_errors(X[i : i + height]) for i in range(0, len(X), height)]
+        joined: Array = namespace(pieces[0]).concat(pieces, axis=-1)
+        return joined
+
     def log_odds_and_errors(X: Block) -> Array:
         z, variances = scores_of(fit, X, coef), row_forms(X, root)
         xp = namespace(z)
@@ -113,7 +122,7 @@ def scores_and_errors(
         both: Array = xp.stack([z, xp.sqrt(xp.maximum(variances, 0.0))])
         return both
 
-    both, offset = map_rows(encoding, log_odds_and_errors, data, offset, strict)
+    both, offset = map_rows(encoding, in_pieces, data, offset, strict)
     if offset is not None:
         both = namespace(both).stack([plus_offset(both[0, ...], offset), both[1, ...]])
     return both

@@ -106,7 +106,7 @@ def by_cluster(loss: Loss, theta: Array, root: Array, name: str | None) -> tuple
         assert part.groups is not None
         is_counted = counted_rows(part, share, n_shares)
         keys, codes = np.unique(part.groups[is_counted], return_inverse=True)
-        check_memory(len(keys) * coef.size, f"The scores of {len(keys):,} clusters")
+        check_memory(len(keys) * coef.size, f"The scores of {len(keys):,} clusters", copies=3)
         scores = np.zeros((len(keys), part.n_scores, part.n_columns))
         totals, squares, done = np.zeros(scores.shape[:2]), 0.0, 0
         for batch in part.batches():

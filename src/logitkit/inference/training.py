@@ -13,7 +13,7 @@ from logitkit.data.rows import Batch, Rows
 from logitkit.design.checksums import Crc, Fingerprint, RowChecksums, variable_totals
 from logitkit.design.design import Design
 from logitkit.design.encoding import Encoding, FormulaEncoding
-from logitkit.errors import IN_PARTS, InferenceError, InputError
+from logitkit.errors import IN_PARTS, InferenceError, InputError, TooLargeError
 from logitkit.fitting.aliasing import identified
 from logitkit.fitting.estimate import computing
 from logitkit.fitting.firth import Jeffreys
@@ -94,6 +94,8 @@ class Training:
             )
         try:
             fitted, cause = self._source.restore(), ""
+        except TooLargeError:
+            raise
         except InputError as error:
             fitted, cause = None, f" ({str(error).partition('. ')[0].rstrip('.')})"
         if fitted is None:

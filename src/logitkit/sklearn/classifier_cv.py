@@ -17,7 +17,7 @@ from logitkit.devices import to_host
 from logitkit.errors import InputError, listed, quoted
 from logitkit.fitting import cross_validation
 from logitkit.fitting.estimate import computing
-from logitkit.fitting.folds import Fold, Part, make_folds
+from logitkit.fitting.folds import Fold, Part, check_fold_count, make_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.path.tracing import trace
 from logitkit.matrix.device import DeviceMatrix
@@ -100,6 +100,7 @@ class LogisticRegressionCV(Classifier):
         self.Cs_, self.alphas_ = grid
         with in_this_door():
             splitter = check_cv(self.cv, training.y, classifier=True)
+            check_fold_count(splitter, training.y, split_params.get("groups"))
             splits = list(splitter.split(X, training.y, **split_params))
             with computing(training.design):
                 paths, scores = self._search(training, splits, weights, ratios)
