@@ -10,7 +10,7 @@ from oracles import random_classes, random_frame, with_ones
 from scipy.special import expit, softmax
 
 import logitkit as lk
-from logitkit.design.expressions import FUNCTIONS
+from logitkit.design.formulas.expressions import FUNCTIONS
 
 STEPS = {"sign", "floor", "ceil", "trunc", "round", "logical_not", "logical_and", "logical_or"}
 ARGUMENTS = {1: "u / 10", 2: "u / 10, x", 3: "u / 10, x, k"}

@@ -13,7 +13,7 @@ import pytest
 from engines import OnnxRuntime, open_engine
 
 import logitkit as lk
-from logitkit.design.expressions import FUNCTIONS
+from logitkit.design.formulas.expressions import FUNCTIONS
 from logitkit.errors import ExportError
 
 DIALECTS = ["duckdb", "sqlite", "postgres"]

@@ -55,7 +55,7 @@ def test_a_file_gives_one_array(files, case):
 
 def test_a_file_that_would_not_fit_is_streamed_unasked(files, monkeypatch):
     monkeypatch.setattr(opening, "fits_in_memory", lambda *_: False)
-    monkeypatch.setattr("logitkit.design.files.read_table", None)
+    monkeypatch.setattr("logitkit.design.files.reading.read_table", None)
     model, path = in_memory("levels"), files / "all.csv"
     assert_same(model.predict_proba(path), model.predict_proba(table()))
     assert model.evaluate(path).auc == pytest.approx(model.evaluate().auc, abs=1e-12)

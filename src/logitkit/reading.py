@@ -4,7 +4,7 @@ import os
 from typing import Literal
 
 from logitkit.arguments import checked_call, is_strict
-from logitkit.design.file_options import FileOptions
+from logitkit.design.files.options import FileOptions
 from logitkit.design.streams.opening import file_stream
 from logitkit.design.streams.stream import Stream
 from logitkit.design.tables import Table, open_file

@@ -53,8 +53,8 @@ class DataFile:
 
     def open(self, strict: bool = True) -> Table | Stream:
         """Unless `strict`, a malformed line is a row without values."""
-        from logitkit.design.file_options import FileOptions
-        from logitkit.design.files import read_table
+        from logitkit.design.files.options import FileOptions
+        from logitkit.design.files.reading import read_table
         from logitkit.design.streams.opening import file_stream
 
         given = asdict(self)

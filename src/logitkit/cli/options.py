@@ -19,7 +19,7 @@ def column(description: str) -> Any:
 
 def check_output(output: Path | None, *sources: str | Path) -> None:
     """Fail before the work, not after it; and never write over an input."""
-    from logitkit.design.files import matching_paths
+    from logitkit.design.files.reading import matching_paths
 
     if output is None:
         return

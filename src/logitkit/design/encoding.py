@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from logitkit.design.contrasts import Contrast
-from logitkit.design.transforms import State
+from logitkit.design.formulas.transforms import State
 from logitkit.typedefs import Label
 
 INTERCEPT = "Intercept"

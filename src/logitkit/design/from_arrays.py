@@ -10,10 +10,10 @@ from logitkit.design.columns import Numbers
 from logitkit.design.design import Design, Reading
 from logitkit.design.device_input import read_device_array
 from logitkit.design.encoding import ArrayEncoding
+from logitkit.design.files.svmlight import SparseTable
 from logitkit.design.gaps import faulty_columns
 from logitkit.design.limits import check_size
 from logitkit.design.row_inputs import RowInputs
-from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import as_column, is_table, lasting_reference, open_table
 from logitkit.devices import is_device_array
 from logitkit.errors import InputError, first_line

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from logitkit import progress
-from logitkit.design import learning, wanted
-from logitkit.design.assembly import assemble, stored_per_row
 from logitkit.design.columns import Column, Levels
 from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import Factor
-from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
-from logitkit.design.expressions import Variable, parse_expression
-from logitkit.design.formula import Formula, Source, has_dot
+from logitkit.design.files.svmlight import SparseTable
+from logitkit.design.formulas import learning, wanted
+from logitkit.design.formulas.assembly import assemble, stored_per_row
+from logitkit.design.formulas.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
+from logitkit.design.formulas.expressions import Variable, parse_expression
+from logitkit.design.formulas.parsing import Formula, Source, has_dot
 from logitkit.design.from_arrays import design_from_arrays
 from logitkit.design.limits import MAX_SVMLIGHT_TERMS, check_memory
 from logitkit.design.response import Response
 from logitkit.design.row_inputs import RowInputs
 from logitkit.design.slips import Variety, check_levels, refuse_identifier
-from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import Table, lasting_reference, open_table
 from logitkit.errors import FormulaError
 from logitkit.typedefs import Array

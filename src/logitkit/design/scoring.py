@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.threads import map_in_order
-from logitkit.design.assembly import assemble, stored_per_row
 from logitkit.design.columns import Column, Numbers
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
-from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
-from logitkit.design.expressions import parse_expression
+from logitkit.design.files.svmlight import SparseTable
+from logitkit.design.formulas.assembly import assemble, stored_per_row
+from logitkit.design.formulas.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
+from logitkit.design.formulas.expressions import parse_expression
 from logitkit.design.from_arrays import as_matrix, frame_as_matrix, side_by_side
 from logitkit.design.gaps import ADVICE_AT_PREDICTION, complete_rows, refuse_faulty
-from logitkit.design.svmlight import SparseTable
 from logitkit.design.tables import Table, is_table, open_table, per_row_numbers
 from logitkit.devices import namespace, to_host, total
 from logitkit.errors import FormulaError, InputError, counted, listed, quoted, row_number

@@ -60,7 +60,7 @@ def check_levels(column: Levels, name: str) -> None:
             f"C({in_formula(name)}) in the formula."
         )
     if len(column.labels) > _MANY_LEVELS:
-        from logitkit.design.cells import refuse_spoilt_numbers
+        from logitkit.design.files.cells import refuse_spoilt_numbers
 
         refuse_spoilt_numbers(column, name)
 

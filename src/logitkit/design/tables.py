@@ -14,7 +14,7 @@ import numpy as np
 
 from logitkit.arguments import as_path
 from logitkit.design.columns import Column, Levels, Numbers, tidy
-from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.design.files.options import FileOptions, reading_with
 from logitkit.design.streams.stream import Stream, is_streamed
 from logitkit.devices import to_host
 from logitkit.errors import (
@@ -30,8 +30,8 @@ from logitkit.matrix.device import DeviceMatrix
 from logitkit.typedefs import Array
 
 if TYPE_CHECKING:
-    from logitkit.design.cells import TextCells
-    from logitkit.design.grid import Grid
+    from logitkit.design.files.cells import TextCells
+    from logitkit.design.files.grid import Grid
 
 _MOST_SUGGESTED = 20_000
 
@@ -174,7 +174,7 @@ def is_table(data: Any) -> bool:
 
 
 def open_file(path: str | os.PathLike[str], options: FileOptions) -> Table:
-    from logitkit.design.files import read_table
+    from logitkit.design.files.reading import read_table
 
     table = read_table(path, options)
     for note in table.notes:
@@ -289,7 +289,7 @@ def as_numbers(column: Column, name: str, strict: bool = True) -> Numbers:
     """The column in float64."""
     if isinstance(column, Numbers):
         return Numbers(column.values.astype(np.float64, copy=False), column.boolean)
-    from logitkit.design.cells import spelled_numbers
+    from logitkit.design.files.cells import spelled_numbers
 
     return spelled_numbers(column, name, strict)
 

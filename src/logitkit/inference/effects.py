@@ -14,6 +14,7 @@ from logitkit.data.parts import Parts, each
 from logitkit.data.rows import add_each
 from logitkit.design.columns import Numbers, positions
 from logitkit.design.encoding import Encoding, FormulaEncoding
+from logitkit.design.formulas.varying import Change
 from logitkit.design.gaps import complete_rows
 from logitkit.design.pieces import Lot
 from logitkit.design.response import all_zero, check_counts
@@ -22,7 +23,6 @@ from logitkit.design.streams.mapping import mapped, needed_columns
 from logitkit.design.streams.opening import as_stream
 from logitkit.design.streams.stream import Stream
 from logitkit.design.tables import Table, as_column, as_numbers, per_row_numbers
-from logitkit.design.varying import Change
 from logitkit.devices import to_host
 from logitkit.errors import InferenceError, InputError, listed, quoted, suggestion
 from logitkit.family.binomial import sigmoid

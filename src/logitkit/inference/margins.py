@@ -15,8 +15,8 @@ from logitkit.data.device_rows import rows_for
 from logitkit.data.rows import Batch, add_each
 from logitkit.design.columns import Column
 from logitkit.design.encoding import Encoding, FormulaEncoding
+from logitkit.design.formulas.varying import Change, Slope, Varying
 from logitkit.design.limits import check_memory
-from logitkit.design.varying import Change, Slope, Varying
 from logitkit.family.binomial import sigmoid
 from logitkit.family.multinomial import softmax
 from logitkit.fitting.limit import pull_of

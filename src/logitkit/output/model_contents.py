@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.design.checksums import RowChecksums
 from logitkit.design.encoding import ArrayEncoding, Encoding, Factor, FormulaEncoding
-from logitkit.design.expressions import Apply, IsIn, Learned, Node, parse_expression
+from logitkit.design.formulas.expressions import Apply, IsIn, Learned, Node, parse_expression
 from logitkit.design.limits import MAX_BASIS_COLUMNS
 from logitkit.design.response import Outcome
 from logitkit.fitting.record import Fit, Limit

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.design.delimited import is_tsv
-from logitkit.design.files import file_format
+from logitkit.design.files.delimited import is_tsv
+from logitkit.design.files.reading import file_format
 from logitkit.design.tables import Table
 from logitkit.errors import FileError
 from logitkit.output.atomic import replacing

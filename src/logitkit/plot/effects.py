@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arguments import checked_call
 from logitkit.design.encoding import FormulaEncoding
-from logitkit.design.expressions import Variable, parse_expression
+from logitkit.design.formulas.expressions import Variable, parse_expression
 from logitkit.model import Model
 from logitkit.plot import canvas, labels
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from logitkit.design.encoding import ArrayEncoding, Block, FormulaEncoding
-from logitkit.design.expressions import Apply, Variable, parse_expression
+from logitkit.design.formulas.expressions import Apply, Variable, parse_expression
 from logitkit.model import Model
 from logitkit.report.sample import Sample
 from logitkit.typedefs import Array, Label

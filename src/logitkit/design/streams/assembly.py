@@ -8,13 +8,13 @@ import numpy as np
 
 from logitkit.data.parts import Parts, each
 from logitkit.data.rows import add_each, typical_row
-from logitkit.design.assembly import assemble, plain_columns, stored_per_row
 from logitkit.design.checksums import Fingerprint, variable_totals
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import ArrayEncoding, Encoding
+from logitkit.design.formulas.assembly import assemble, plain_columns, stored_per_row
+from logitkit.design.formulas.learning import repays_compiling
 from logitkit.design.from_arrays import side_by_side
-from logitkit.design.learning import repays_compiling
 from logitkit.design.pieces import Piece, Pieces
 from logitkit.design.response import Response, outcome_totals, with_totals
 from logitkit.design.streams.factors import values_of

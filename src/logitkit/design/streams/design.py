@@ -9,11 +9,11 @@ import numpy as np
 
 from logitkit import progress
 from logitkit.data.parts import Parts
-from logitkit.design import learning, wanted
 from logitkit.design.columns import Column, Numbers
 from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import Encoding
-from logitkit.design.formula import Formula
+from logitkit.design.formulas import learning, wanted
+from logitkit.design.formulas.parsing import Formula
 from logitkit.design.from_arrays import array_encoding, check_lengths, described_outcome
 from logitkit.design.pieces import Lot, Piece
 from logitkit.design.streams.assembly import assembled

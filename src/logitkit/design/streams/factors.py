@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.data.parts import Parts
-from logitkit.design import learning
 from logitkit.design.columns import Column, Levels, Numbers
 from logitkit.design.encoding import Factor
-from logitkit.design.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
-from logitkit.design.expressions import Node, Variable, parse_expression
-from logitkit.design.formula import Source
-from logitkit.design.sample import Sample
+from logitkit.design.formulas import learning
+from logitkit.design.formulas.evaluation import Evaluator, Values, refuse_undefined, undefined_rows
+from logitkit.design.formulas.expressions import Node, Variable, parse_expression
+from logitkit.design.formulas.parsing import Source
+from logitkit.design.formulas.sample import Sample
 from logitkit.design.streams.census import Census, merged
 from logitkit.design.streams.sample import PartedSample
 from logitkit.design.streams.slab import Slab

@@ -11,9 +11,9 @@ from logitkit.data.cluster import Cluster, ClusterParts
 from logitkit.data.parts import Parts
 from logitkit.data.spool import Spool, SpoolFile
 from logitkit.data.threads import map_in_order
-from logitkit.design.file_options import FileOptions
-from logitkit.design.files import no_rows
-from logitkit.design.grid import Note, merged_notes
+from logitkit.design.files.grid import Note, merged_notes
+from logitkit.design.files.options import FileOptions
+from logitkit.design.files.reading import no_rows
 from logitkit.design.streams.budget import Budget
 from logitkit.design.streams.files import Cut, FilePiece, Files
 from logitkit.design.streams.stream import Reader, Stream, counting_rows

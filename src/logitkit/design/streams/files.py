@@ -6,11 +6,11 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from logitkit.design.cells import TextCells
-from logitkit.design.delimited import Head, Stretch, read_delimited, read_head
-from logitkit.design.file_options import FileOptions
-from logitkit.design.files import check_alike, file_format, find_files, naming_failures
-from logitkit.design.grid import Grid
+from logitkit.design.files.cells import TextCells
+from logitkit.design.files.delimited import Head, Stretch, read_delimited, read_head
+from logitkit.design.files.grid import Grid
+from logitkit.design.files.options import FileOptions
+from logitkit.design.files.reading import check_alike, file_format, find_files, naming_failures
 from logitkit.design.streams.batches import batches
 from logitkit.design.streams.budget import is_compressed
 from logitkit.design.streams.stream import STREAMED_FORMATS

@@ -10,13 +10,13 @@ import pyarrow as pa
 from logitkit.data.parts import Parts
 from logitkit.data.sketch import hashed
 from logitkit.design.columns import MISSING_WORDS, Column, Levels, Numbers
+from logitkit.design.formulas.wanted import Wanted
 from logitkit.design.row_inputs import group_levels
 from logitkit.design.slips import check_levels
 from logitkit.design.streams.census import Census, Lookup, merged
 from logitkit.design.streams.slab import Slab
 from logitkit.design.streams.stream import Stream
 from logitkit.design.tables import Table, as_column, per_row_numbers
-from logitkit.design.wanted import Wanted
 from logitkit.errors import InputError, quoted
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array

@@ -8,7 +8,7 @@ import numpy as np
 from logitkit.data.parts import Parts
 from logitkit.data.sketch import count_distinct, hashed, least_keys
 from logitkit.design.columns import Column, Levels, Numbers
-from logitkit.design.sample import least
+from logitkit.design.formulas.sample import least
 from logitkit.design.slips import Variety, are_whole, refuse_identifier, whole_span
 from logitkit.design.streams.slab import Slab
 from logitkit.typedefs import Array

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from logitkit.design.file_options import FileOptions
+from logitkit.design.files.options import FileOptions
 from logitkit.design.streams.budget import Budget, fits_in_memory
 from logitkit.design.streams.stream import STREAMED_FORMATS, Stream, is_dask, is_streamed
 from logitkit.errors import InputError
@@ -33,7 +33,7 @@ def may_be_streamed(data: Any) -> bool:
 def can_be_streamed(data: Any) -> bool:
     if not isinstance(data, str | os.PathLike):
         return False
-    from logitkit.design.files import find_files
+    from logitkit.design.files.reading import find_files
 
     return find_files(data, FileOptions())[1] in STREAMED_FORMATS
 
@@ -41,7 +41,7 @@ def can_be_streamed(data: Any) -> bool:
 def file_stream(
     source: str | os.PathLike[str], options: FileOptions, memory: Any, scheduler: str | None = None
 ) -> Stream | None:
-    from logitkit.design.files import find_files
+    from logitkit.design.files.reading import find_files
 
     if memory is None and scheduler is None:
         paths, kind = find_files(source, options)

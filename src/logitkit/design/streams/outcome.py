@@ -7,11 +7,11 @@ import numpy as np
 
 from logitkit.data.parts import Parts
 from logitkit.data.rows import add_each
-from logitkit.design import learning
 from logitkit.design.columns import Column, Numbers
 from logitkit.design.design import Reading
 from logitkit.design.encoding import Factor
-from logitkit.design.formula import Source
+from logitkit.design.formulas import learning
+from logitkit.design.formulas.parsing import Source
 from logitkit.design.response import (
     Outcome,
     encode_response,

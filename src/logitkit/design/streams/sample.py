@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.parts import Parts
-from logitkit.design.sample import Sample
+from logitkit.design.formulas.sample import Sample
 from logitkit.typedefs import Array
 
 MAX_DISTINCT = 1_000_000

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from logitkit.design.delimited import Head, Stretch
+from logitkit.design.files.delimited import Head, Stretch
 from logitkit.design.streams.budget import is_compressed
 
 _LONGEST_QUOTED_CELL = 1 << 20

@@ -9,8 +9,8 @@ from logitkit.data.parts import Parts
 from logitkit.design.columns import Column, Levels, positions
 from logitkit.design.design import Design, Reading
 from logitkit.design.encoding import ArrayEncoding, Encoding, FormulaEncoding
-from logitkit.design.evaluation import Evaluator
-from logitkit.design.expressions import Expression, Variable, parse_expression
+from logitkit.design.formulas.evaluation import Evaluator
+from logitkit.design.formulas.expressions import Expression, Variable, parse_expression
 from logitkit.design.from_arrays import as_matrix
 from logitkit.design.gaps import ADVICE_AT_FIT, ADVICE_AT_PREDICTION, find_faults
 from logitkit.design.response import (
@@ -222,7 +222,7 @@ def _outcome_expression(results: Results | Judged, y: Any) -> tuple[str, Express
     """Its name, and how it comes from a table's columns. `y` is a column's name, or None."""
     encoding = results.encoding
     if y is None and isinstance(encoding, FormulaEncoding) and encoding.formula:
-        from logitkit.design.formula import parse_formula
+        from logitkit.design.formulas.parsing import parse_formula
 
         source = parse_formula(encoding.formula, tuple(encoding.variables)).outcome
         if (expression := parse_expression(source.expression)).learns:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.design.transforms import BSpline, NaturalSpline, Polynomial, State
+from logitkit.design.formulas.transforms import BSpline, NaturalSpline, Polynomial, State
 from logitkit.errors import ExportError, quoted
 from logitkit.output.export.functions import power
 from logitkit.output.export.graph import Op, apply, as_op, case, dot

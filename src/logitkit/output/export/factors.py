@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.design.columns import BOOLEAN_WORDS, positions
 from logitkit.design.encoding import Factor, FormulaEncoding
-from logitkit.design.expressions import (
+from logitkit.design.formulas.expressions import (
     LOGICAL,
     Apply,
     IsIn,
@@ -16,7 +16,7 @@ from logitkit.design.expressions import (
     Variable,
     parse_expression,
 )
-from logitkit.design.transforms import BSpline, NaturalSpline, Polynomial
+from logitkit.design.formulas.transforms import BSpline, NaturalSpline, Polynomial
 from logitkit.output.export.bases import Columns, Spline, polynomial
 from logitkit.output.export.functions import call
 from logitkit.output.export.graph import Keys, Op, as_op, case

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from logitkit.design.encoding import ArrayEncoding, Block, Factor, FormulaEncoding
-from logitkit.design.expressions import parse_expression
+from logitkit.design.formulas.expressions import parse_expression
 from logitkit.errors import ExportError
 from logitkit.fitting.record import Fit, with_reference
 from logitkit.fitting.separation import AT_THE_LIMIT

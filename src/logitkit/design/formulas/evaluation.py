@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from logitkit.design.columns import Column, Levels, Numbers, positions
-from logitkit.design.expressions import LOGICAL, Apply, IsIn, Learned, Node, Variable
-from logitkit.design.sample import Sample
-from logitkit.design.transforms import State
+from logitkit.design.formulas.expressions import LOGICAL, Apply, IsIn, Learned, Node, Variable
+from logitkit.design.formulas.sample import Sample
+from logitkit.design.formulas.transforms import State
 from logitkit.errors import FormulaError, LogitkitError, first_line, listed, quoted
 from logitkit.typedefs import Array
 

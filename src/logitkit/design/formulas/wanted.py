@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from logitkit.design.columns import Column
 from logitkit.design.design import Reading
-from logitkit.design.expressions import Variable, column_source, parse_expression
-from logitkit.design.formula import Formula, Source, mentioned_columns, parse_formula
+from logitkit.design.formulas.expressions import Variable, column_source, parse_expression
+from logitkit.design.formulas.parsing import Formula, Source, mentioned_columns, parse_formula
 from logitkit.design.tables import Table
 from logitkit.errors import FormulaError, quoted
 

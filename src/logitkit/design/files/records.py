@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from logitkit.design.grid import Row, is_number
+from logitkit.design.files.grid import Row, is_number
 
 
 class Record(NamedTuple):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.design.assembly import assemble
 from logitkit.design.columns import Column, Levels, Numbers
 from logitkit.design.encoding import FormulaEncoding
-from logitkit.design.evaluation import Evaluator, Values, undefined_rows
-from logitkit.design.expressions import Variable, parse_expression
+from logitkit.design.formulas.assembly import assemble
+from logitkit.design.formulas.evaluation import Evaluator, Values, undefined_rows
+from logitkit.design.formulas.expressions import Variable, parse_expression
+from logitkit.design.formulas.slopes import slope
 from logitkit.design.scoring import factor_values
-from logitkit.design.slopes import slope
 from logitkit.errors import InputError, quoted
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array, Label
@@ -86,7 +86,7 @@ class Varying:
 
     def _variables(self) -> list[str]:
         """The terms are sorted by degree, so the order of first appearance is in the text alone."""
-        from logitkit.design.formula import parse_formula
+        from logitkit.design.formulas.parsing import parse_formula
 
         text, known = self._encoding.formula, tuple(self._encoding.variables)
         mentioned = parse_formula(text, known).mentioned if text else ()

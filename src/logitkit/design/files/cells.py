@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.design import numerals
 from logitkit.design.arrow import from_dictionary, to_levels
 from logitkit.design.columns import (
     BOOLEAN_WORDS,
@@ -19,9 +18,10 @@ from logitkit.design.columns import (
     in_formula,
     tidy,
 )
-from logitkit.design.file_options import reading_with
-from logitkit.design.grid import Grid
-from logitkit.design.numerals import CURRENCY_SIGNS, MAX_CODES, PLAIN, is_rare, matching
+from logitkit.design.files import numerals
+from logitkit.design.files.grid import Grid
+from logitkit.design.files.numerals import CURRENCY_SIGNS, MAX_CODES, PLAIN, is_rare, matching
+from logitkit.design.files.options import reading_with
 from logitkit.errors import InputError, quoted, row_number
 from logitkit.typedefs import Array, Label
 

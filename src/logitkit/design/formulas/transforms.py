@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from logitkit.design.formulas.sample import Sample
 from logitkit.design.limits import MAX_BASIS_COLUMNS
-from logitkit.design.sample import Sample
 from logitkit.typedefs import Array
 
 type State = dict[str, list[float]]

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.design.file_options import FileOptions, reading_with
-from logitkit.design.grid import HEAD_ROWS, Grid, Note, Row, data_rows, find_header
+from logitkit.design.files.grid import HEAD_ROWS, Grid, Note, Row, data_rows, find_header
+from logitkit.design.files.options import FileOptions, reading_with
 from logitkit.errors import FileError, first_line, listed, quoted
 
 _ERRORS = {

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from logitkit.design.contrasts import CONTRASTS, Coding
+from logitkit.design.formulas.transforms import TRANSFORMS, Transform
 from logitkit.design.limits import MAX_EXPRESSION_CHARACTERS
-from logitkit.design.transforms import TRANSFORMS, Transform
 from logitkit.errors import FormulaError, first_line, quoted
 from logitkit.typedefs import Label
 

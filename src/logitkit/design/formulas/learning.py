@@ -8,11 +8,11 @@ from logitkit.design.columns import Column, Numbers, positions
 from logitkit.design.contrasts import Coding, learn_contrast
 from logitkit.design.design import Reading
 from logitkit.design.encoding import Factor, FormulaEncoding
-from logitkit.design.evaluation import Evaluator, Values
-from logitkit.design.expressions import parse_expression
-from logitkit.design.formula import Formula, Source
+from logitkit.design.formulas.evaluation import Evaluator, Values
+from logitkit.design.formulas.expressions import parse_expression
+from logitkit.design.formulas.parsing import Formula, Source
+from logitkit.design.formulas.structure import full_rank_blocks
 from logitkit.design.limits import MAX_CONTRAST_LEVELS, check_size
-from logitkit.design.structure import full_rank_blocks
 from logitkit.errors import FormulaError, InputError, listed, quoted
 from logitkit.typedefs import Label
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from logitkit.design.columns import Numbers
-from logitkit.design.evaluation import Basis, Evaluator
-from logitkit.design.expressions import Apply, Learned, Node, Variable
+from logitkit.design.formulas.evaluation import Basis, Evaluator
+from logitkit.design.formulas.expressions import Apply, Learned, Node, Variable
 from logitkit.typedefs import Array
 
 # From a function's arguments, its derivative in each. One that is not here is a step function.

@@ -15,7 +15,7 @@ from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import ASTNode, Factor, Token
 
 from logitkit.design import limits
-from logitkit.design.expressions import column_source, parse_expression
+from logitkit.design.formulas.expressions import column_source, parse_expression
 from logitkit.errors import FormulaError, first_line, quoted
 
 _PIECE = re.compile(

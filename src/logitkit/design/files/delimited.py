@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from logitkit.design.file_options import FileOptions, reading_with
-from logitkit.design.grid import HEAD_ROWS, Grid, Row, check_width, data_rows, find_header
-from logitkit.design.records import Record, read_records
+from logitkit.design.files.grid import HEAD_ROWS, Grid, Row, check_width, data_rows, find_header
+from logitkit.design.files.options import FileOptions, reading_with
+from logitkit.design.files.records import Record, read_records
 from logitkit.errors import FileError, counted, quoted
 
 _DELIMITERS = ",\t;|"

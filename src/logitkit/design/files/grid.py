@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.design.file_options import FileOptions, reading_with
+from logitkit.design.files.numerals import is_rare, read_numbers
+from logitkit.design.files.options import FileOptions, reading_with
 from logitkit.design.limits import MAX_FILE_COLUMNS
-from logitkit.design.numerals import is_rare, read_numbers
 from logitkit.errors import FileError, counted, quoted
 from logitkit.typedefs import Array
 

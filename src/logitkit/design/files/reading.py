@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from logitkit import progress
 from logitkit.arguments import as_path
-from logitkit.design.cells import TextCells
-from logitkit.design.delimited import read_delimited, read_head
-from logitkit.design.file_options import FileOptions, reading_with
-from logitkit.design.grid import Grid
+from logitkit.design.files.cells import TextCells
+from logitkit.design.files.delimited import read_delimited, read_head
+from logitkit.design.files.grid import Grid
+from logitkit.design.files.options import FileOptions, reading_with
 from logitkit.design.tables import Table, arrow_table
 from logitkit.errors import FileError, first_line
 
@@ -102,7 +102,7 @@ def read_table(source: str | os.PathLike[str], options: FileOptions) -> Table:
     """The caller must pass the table's `notes` on to the user."""
     paths, kind = find_files(source, options)
     if kind == "svmlight":
-        from logitkit.design.svmlight import read_svmlight
+        from logitkit.design.files.svmlight import read_svmlight
 
         progress.report(f"Reading {os.fspath(source)}")
         return read_svmlight(paths)
@@ -127,7 +127,7 @@ def _read_file(path: str, options: FileOptions) -> Grid:
 
             return Grid(parquet.ParquetFile(path).read(), is_text=False)
         if kind == "workbook":
-            from logitkit.design.workbook import read_workbook
+            from logitkit.design.files.workbook import read_workbook
 
             return read_workbook(path, options)
         return read_delimited(path, read_head(path, options), options)

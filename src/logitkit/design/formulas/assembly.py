@@ -9,8 +9,8 @@ import numpy as np
 
 from logitkit.design.columns import Levels, Numbers
 from logitkit.design.encoding import Block, Factor, FormulaEncoding, Part, first_fastest
-from logitkit.design.evaluation import Values
-from logitkit.design.expressions import Variable, parse_expression
+from logitkit.design.formulas.evaluation import Values
+from logitkit.design.formulas.expressions import Variable, parse_expression
 from logitkit.matrix import Matrix
 from logitkit.typedefs import Array
 

@@ -1,0 +1,1 @@
+"""From a formula's text and a table's columns to an encoding, its design, and their slopes."""
