@@ -5,6 +5,7 @@ import re
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -242,3 +243,10 @@ def test_the_shape_of_a_parquet_file_does_not_break_the_budget(tmp_path, shape):
     held, found = most_held_by_arrow(path, "100MB")
     assert held < budget.Budget.of("100MB").working
     assert found.equals(whole)
+
+
+def test_many_bands_of_columns_hold_no_files_open(tmp_path):
+    process, whole = psutil.Process(), pd.DataFrame(np.random.default_rng(0).random((3000, 100)))
+    whole.rename(columns=str).to_parquet(path := tmp_path / "rows.parquet")
+    stream, before = lk.read(path, memory="1MB"), process.num_fds()
+    assert max(stream.each_table(lambda _: process.num_fds(), None, 1)) < before + 20

@@ -4,6 +4,7 @@ The file has no name, so nothing is left of it however the process ends.
 """
 
 import mmap
+import os
 import pickle
 import tempfile
 import threading
@@ -19,6 +20,10 @@ from logitkit.data.threads import map_in_order
 from logitkit.errors import FileError, first_line
 
 _ALIGNMENT = 64
+# Nothing is written to a mapping, but Numba would compile again for read-only arrays.
+_MAPPING: dict[str, Any] = {"access": mmap.ACCESS_COPY}
+if os.name == "posix":
+    _MAPPING["trackfd"] = False  # or each would count among the process's open files
 
 
 class _Extent(NamedTuple):
@@ -85,11 +90,8 @@ class SpoolFile:
     def load(self, stored: Stored) -> tuple[Any, dict[_Extent, memoryview]]:
         """A mapping takes memory only where it is read, and ends with the last of its arrays."""
         mappings = {
-            # Nothing is written to it, but Numba would compile again for read-only arrays.
             segment: memoryview(
-                mmap.mmap(
-                    self._file.fileno(), segment.size, access=mmap.ACCESS_COPY, offset=segment.start
-                )
+                mmap.mmap(self._file.fileno(), segment.size, offset=segment.start, **_MAPPING)
             )
             for segment in {segment for segment, _ in stored.places}
         }

@@ -29,7 +29,7 @@ def batches(
     text = sum(
         max(per_row[name], _glanced_size(file, name))
         for name in per_row
-        if not pa.types.is_primitive(types[name])
+        if not (pa.types.is_primitive(types[name]) or pa.types.is_dictionary(types[name]))
     )
     height = min(most_rows, int(most_text / (text + 1)) + 1)
     held = sum(min(_COPIES * size, _MOST_BYTES_PER_COLUMN) for size in largest.values())
