@@ -1,6 +1,7 @@
 """Files that are read in pieces give the model of the whole table."""
 
 import re
+import tracemalloc
 
 import dask.dataframe as dd
 import numpy as np
@@ -250,3 +251,14 @@ def test_many_bands_of_columns_hold_no_files_open(tmp_path):
     whole.rename(columns=str).to_parquet(path := tmp_path / "rows.parquet")
     stream, before = lk.read(path, memory="1MB"), process.num_fds()
     assert max(stream.each_table(lambda _: process.num_fds(), None, 1)) < before + 20
+
+
+def test_saving_does_not_multiply_the_covariance_in_memory(tmp_path):
+    model = lk.fit("y ~ C(site) + shop", table())
+    size = model.cov.nbytes
+    tracemalloc.start()
+    model.save(tmp_path / "model.json")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * size
+    assert_allclose(lk.load(tmp_path / "model.json").cov, model.cov, rtol=0)

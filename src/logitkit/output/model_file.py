@@ -8,6 +8,7 @@ are what the earlier ones meant.
 import json
 import math
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -32,7 +33,7 @@ def write(path: str | os.PathLike[str], results: Results) -> None:
     array = encoding if isinstance(encoding, ArrayEncoding) else None
     matrix, root = covariance.settle() or (None, None)
     contents = Contents(
-        encoding.terms(), results.outcome, results.fit, formula, array, matrix, root,
+        encoding.terms(), results.outcome, results.fit, formula, array, None, None,
         covariance.choice, results.firth_profile, results.training.checksums(), results.row_columns,
     )  # fmt: skip
     fields = {
@@ -40,12 +41,23 @@ def write(path: str | os.PathLike[str], results: Results) -> None:
         "version": VERSION,
         **msgspec.to_builtins(contents, enc_hook=json_numbers),
     }
-    lines = (
-        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in fields.items()
-    )
-    text = "{\n" + ",\n".join(lines) + "\n}\n"
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+    fields |= {"covariance": matrix, "covariance_root": root}
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        for i, (key, value) in enumerate(fields.items()):
+            file.write(f"{',' if i else '{'}\n {json.dumps(key)}: ")
+            file.writelines(_as_json(value))
+        file.write("\n}\n")
+
+
+def _as_json(value: Any) -> Iterator[str]:
+    """A matrix comes a row at a time: as text and Python floats it is ten times as large."""
+    if not isinstance(value, np.ndarray):
+        yield json.dumps(value, allow_nan=False)
+        return
+    yield "["
+    for i, row in enumerate(value):
+        yield (", " if i else "") + json.dumps(json_numbers(row), allow_nan=False)
+    yield "]"
 
 
 def read(path: str | os.PathLike[str]) -> Results:
