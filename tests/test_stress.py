@@ -34,7 +34,8 @@ def test_a_large_random_problem_is_solved():
 
 
 @pytest.mark.parametrize(
-    "seed", [202, 220, 405, 552, 560, 917, 1130, 1249, 1486, 2324, 2332, 2682, 2830, 2855, 4530]
+    "seed",
+    [202, 220, 405, 552, 560, 917, 1130, 1249, 1486, 2324, 2332, 2682, 2830, 2855, 4530, 202308],
 )
 def test_hard_problems_are_solved(seed):
     verdict = judge(random_problem(seed))

@@ -9,7 +9,7 @@ from logitkit.data.rows import Batch
 from logitkit.fitting.aliasing import Rank, find_rank
 from logitkit.loss import Loss
 from logitkit.matrix.dense import stack_roots, triangle_of
-from logitkit.matrix.elimination import leading_rows
+from logitkit.matrix.elimination import clean_product, leading_rows
 from logitkit.typedefs import Array
 
 # A value this many times its column's typical size hides the other rows from a Gram root.
@@ -48,12 +48,18 @@ def rank_of_pairs(
         rows = np.vstack(stacks)
         return np.asarray(rows[leading_rows(rows).chosen])
 
-    def of_batch(batch: Batch) -> Array:
+    def margins(batch: Batch) -> Array:
         X = batch.X.product(np.eye(loss.rows.n_columns)).T
         pairs = zip(loss.family.pair_directions, weights(batch), strict=True)
-        return spanning(*(np.kron(pair, X[own > 0]) * movable for pair, own in pairs))
+        return np.vstack([np.kron(pair, X[own > 0]) * movable for pair, own in pairs])
 
-    span = leading_rows(loss.rows.reduce(of_batch, spanning))
+    span = leading_rows(loss.rows.reduce(lambda batch: spanning(margins(batch)), spanning))
+    # Among near repeats, elimination can magnify rounding into a pivot. Directions that move no
+    # single row by more than rounding are null, whatever it says.
+    if len(span.chosen) > len(rank.kept):
+        null = rank.null_space()
+        if not loss.rows.reduce(lambda batch: clean_product(margins(batch), null).any(), max):
+            return rank
     kept = np.setdiff1d(np.arange(len(movable)), span.spare)
     parts = np.eye(len(movable))[kept]
     parts[:, span.spare] = -span.null_space[kept]
