@@ -5,6 +5,13 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+THREADS = os.environ.get("OMP_NUM_THREADS", "")
+
+
+@pytest.fixture(autouse=True)
+def own_threads(monkeypatch):
+    """Starting a Dask worker sets this to 1 here too, which would leave the pool untested."""
+    monkeypatch.setenv("OMP_NUM_THREADS", THREADS or str(os.process_cpu_count()))
 
 
 @pytest.fixture(scope="session")

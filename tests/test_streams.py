@@ -218,7 +218,7 @@ def test_progress_goes_by_the_bytes_as_they_are_stored(tmp_path, name, encoding)
     table().to_csv(tmp_path / name, index=False, encoding=encoding)
     seen = []
     with progress.listening(lambda *state: seen.append(state)):
-        lk.fit(MAIN, lk.read(tmp_path / name, encoding=encoding, memory="12MB"))
+        lk.fit(MAIN, lk.read(tmp_path / name, encoding=encoding, memory="8MB"))
     read = [(int(re.sub(r"\D", "", stage)), done) for stage, done, _ in seen if "Read " in stage]
     assert len(read) > 10
     assert_allclose([done for _, done in read], [100 * n / N_ROWS for n, _ in read], atol=25)
