@@ -111,6 +111,13 @@ def test_a_file_that_would_not_fit_is_streamed_unasked(files, monkeypatch):
         assert_same_model(model, in_memory("numbers"))
 
 
+def test_a_change_of_threads_is_no_change_of_the_file(files, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    model = lk.fit(MAIN, files / "all.parquet", memory=SMALL)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert_same_model(model.with_cov("HC1"), lk.fit(MAIN, table()).with_cov("HC1"))
+
+
 def test_a_changed_file_is_noticed(tmp_path):
     table().to_csv(path := tmp_path / "rows.csv", index=False)
     model = lk.fit(MAIN, path, memory=SMALL)

@@ -27,6 +27,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 class Budget(NamedTuple):
     total: int
+    threads: int  # fixed here, so that a file that is read again is cut as it was
 
     @classmethod
     def of(cls, memory: Any) -> Budget:
@@ -39,11 +40,11 @@ class Budget(NamedTuple):
             raise InputError(
                 f"memory must be a size from 1MB up, such as 1GB or 512MiB, not {quoted(memory)}."
             )
-        return cls(size)
+        return cls(size, thread_count())
 
     @classmethod
     def available(cls) -> Budget:
-        return cls(max(available_bytes() // 2, _LEAST_BYTES))
+        return cls(max(available_bytes() // 2, _LEAST_BYTES), thread_count())
 
     @property
     def working(self) -> int:
@@ -52,11 +53,11 @@ class Budget(NamedTuple):
 
     @property
     def piece_cells(self) -> int:
-        return min(self.working // (_BYTES_PER_CELL * thread_count()), MOST_PIECE_CELLS) + 1
+        return min(self.working // (_BYTES_PER_CELL * self.threads), MOST_PIECE_CELLS) + 1
 
     @property
     def piece_characters(self) -> int:
-        share = self.working // (_BYTES_PER_CHARACTER * thread_count())
+        share = self.working // (_BYTES_PER_CHARACTER * self.threads)
         return max(min(share, _MOST_PIECE_CHARACTERS), _LEAST_PIECE_CHARACTERS)
 
     @property
