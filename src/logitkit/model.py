@@ -111,7 +111,7 @@ class Model:
     @property
     def infinite(self) -> list[str]:
         """The terms that have no finite estimate, because they separate the data."""
-        terms = self.terms
+        terms = self.terms if self._fit.separating else []  # a wide model's names take a while
         return [terms[column] for column in self._fit.separating]
 
     @property

@@ -121,7 +121,7 @@ class Rows:
         if not whole:
             pairs = min(self.cells // (2 * task_cells), self.n_rows // (2 * _LEAST_TASK_ROWS))
             n_tasks = 1 if place else min(2 * (1 + pairs), self.n_rows)
-            self._tasks = [_split(task, height) for task in _even_parts(self.n_rows, n_tasks)]
+            self._tasks = [even_slices(task, height) for task in _even_parts(self.n_rows, n_tasks)]
 
     @property
     def is_small(self) -> bool:
@@ -354,6 +354,7 @@ def _even_parts(n: int, parts: int) -> list[range]:
     return [range(n * i // parts, n * (i + 1) // parts) for i in range(parts)]
 
 
-def _split(rows: range, height: int) -> list[slice]:
+def even_slices(rows: range, height: int) -> list[slice]:
+    """The fewest that have at most `height` rows each."""
     parts = _even_parts(len(rows), -(-len(rows) // height))
     return [slice(rows.start + part.start, rows.start + part.stop) for part in parts]

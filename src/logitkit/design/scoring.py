@@ -164,10 +164,8 @@ def _product(X: Matrix, slopes: Array) -> Array:
     def of_batch(rows: slice) -> Array:
         """NumPy would first convert all of it, out of cache."""
         batch, height = X[rows], max(_TILE_CELLS // X.shape[1], 64)
-        tile, z = (
-            np.empty_like(batch[:height], np.float64),
-            np.empty((len(batch), *slopes.shape[:-1])),
-        )
+        tile = np.empty_like(batch[:height], np.float64)
+        z = np.empty((len(batch), *slopes.shape[:-1]))
         for first in range(0, len(batch), height):
             own = tile[: len(batch) - first]
             own[...] = batch[first : first + height]

@@ -95,15 +95,14 @@ class LogisticRegressionCV(Classifier):
         with in_this_door():
             grid, ratios = self._grid(), self._l1_ratios()
             training = self._read(X, y, sample_weight)
-        weights = training.weights
-        split_params, score_params = self._routed("fit", weights, params)
+        split_params, score_params = self._routed("fit", training.weights, params)
         self.Cs_, self.alphas_ = grid
         with in_this_door():
             splitter = check_cv(self.cv, training.y, classifier=True)
             check_fold_count(splitter, training.y, split_params.get("groups"))
             splits = list(splitter.split(X, training.y, **split_params))
             with computing(training.design):
-                paths, scores = self._search(training, splits, weights, ratios)
+                paths, scores = self._search(training, splits, ratios)
             if not self._is_by_log_loss():
                 scores = self._scored(paths, X, training.y, splits, score_params)
             best = self._choose(training, paths, scores, ratios)
@@ -132,13 +131,10 @@ class LogisticRegressionCV(Classifier):
         )
 
     def _search(
-        self, training: Training, splits: list[Any], weights: Array | None, ratios: list[float]
+        self, training: Training, splits: list[Any], ratios: list[float]
     ) -> tuple[Array, Array]:
-        """Coefficients and negative log losses, by fold, ratio and strength.
-
-        `weights` are those of the held-out rows.
-        """
-        strengths = self.alphas_
+        """Coefficients and negative log losses, by fold, ratio and strength."""
+        strengths, weights = self.alphas_, training.weights
         design, order = training.design, np.argsort(-strengths, kind="stable")
         y, n_scores = design.response.y, len(design.response.class_shares) or 1
         shape = (len(splits), len(ratios), len(strengths), n_scores)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from logitkit.arguments import checked_call
+from logitkit.arguments import check_whole, checked_call
 from logitkit.errors import InputError, quoted
 from logitkit.solvers.line_search import backtrack
 from logitkit.solvers.loop import PROMISED_ERROR, Smooth, State, Status
@@ -48,8 +48,7 @@ class GradientDescent:
         rate, steps = self.learning_rate, self.steps
         if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
             raise InputError(f"The learning rate must be a positive number, not {quoted(rate)}.")
-        if not isinstance(steps, Integral) or steps < 0:
-            raise InputError(f"steps must be a whole number, 0 or more, not {quoted(steps)}.")
+        check_whole("steps", steps, 0)
 
 
 GradientDescent.__init__ = checked_call(GradientDescent.__init__)  # type: ignore[method-assign]

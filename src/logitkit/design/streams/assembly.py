@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.data.parts import Parts, each
-from logitkit.data.rows import add_each, typical_row
+from logitkit.data.rows import add_each, even_slices, typical_row
 from logitkit.design.checksums import Fingerprint, variable_totals
 from logitkit.design.columns import Numbers
 from logitkit.design.design import Design, Reading
@@ -44,7 +44,11 @@ def assembled(
         plain = list(encoding.names or ()) or None
     elif (plain := plain_columns(encoding, n_rows)) is None:
         height = 2 * piece_cells // max(stored_per_row(encoding, n_rows), 1) + 1
-    cuts = [(i, own) for i, length in enumerate(selection.lengths) for own in _even(length, height)]
+    cuts = [
+        (i, own)
+        for i, length in enumerate(selection.lengths)
+        for own in even_slices(range(length), height)
+    ]
     jobs = [(i, (number, rows)) for number, (i, rows) in enumerate(cuts)]
     made = selection.parts.mapped(partial(_piece, encoding, responder, plain, n_rows), jobs)
     summaries = each(made, lambda pair: pair[1])
@@ -84,11 +88,6 @@ def assembled(
         responder.outcome, selection.n_missing, may_compile or isinstance(encoding, ArrayEncoding),
         pieces=pieces,
     )  # fmt: skip
-
-
-def _even(length: int, height: int) -> list[slice]:
-    count = -(-length // height)
-    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
 def _piece(
